@@ -1,0 +1,3 @@
+from vocable.cli.main import main
+
+main()

@@ -1,0 +1,239 @@
+"""Decoding through PyAV, in blocks, on the clock that a player shows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from vocable.values.errors import VocableError
+from vocable.values.signals import SPEECH_RATE, Audio, Floats, to_steps
+from vocable.values.spans import Span
+
+MAX_HOURS = 500
+_BLOCK_SAMPLES = 1 << 18
+_GAP_SECONDS = 0.04  # Smaller steps in the timestamps are rounding.
+_SPLICE_SECONDS = 10.0  # In a broadcast stream, players close a larger jump.
+_SEEK_FROM_SECONDS = 30.0
+_PREROLL_SECONDS = 2  # Lossy decoders and the resampler need a run-up.
+_LOUDEST = 2.0**32  # Float files are sometimes saved on an integer scale.
+
+
+class UnreadableAudio(VocableError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path}: {cause}")
+        self.cause = cause
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[InputContainer]:
+    try:
+        if path.exists() and not path.is_file():
+            raise UnreadableAudio(path, "not a regular file")
+        if not path.stat().st_size:
+            raise UnreadableAudio(path, "the file is empty")
+        # FFmpeg gets an open file and no protocol, so no name or playlist can lead it anywhere else.
+        options = {"protocol_whitelist": "none"}
+        with open(path, "rb") as file, av.open(file, "r", options=options, metadata_errors="replace") as container:
+            if not container.streams.audio:
+                raise UnreadableAudio(path, "holds no sound")
+            yield container
+    except av.FFmpegError as error:
+        raise UnreadableAudio(path, f"cannot be decoded as audio ({error.strerror})") from error
+    except OSError as error:
+        raise UnreadableAudio(path, (error.strerror or str(error)).lower()) from error
+
+
+class Track:
+    """One audio stream of a file. After `blocks` has run out, `problem` says what could not be read."""
+
+    def __init__(self, path: Path, container: InputContainer, number: int, first_channel: int) -> None:
+        self.path = path
+        self.first_channel = first_channel
+        self.problem: str | None = None
+        self._container = container
+        self._stream = container.streams.audio[number]
+        self._origin = (container.start_time or 0) / av.time_base
+        self.channels = self._stream.channels if self._stream.codec_context else 0
+
+    @property
+    def rate(self) -> int:
+        return self._stream.rate
+
+    @property
+    def stated_seconds(self) -> float | None:
+        stream = self._stream
+        return float(stream.duration * stream.time_base) if stream.duration and stream.time_base else None
+
+    def blocks(self, rate: int = SPEECH_RATE, start: float = 0.0) -> Iterator[Floats]:
+        """Yield [channel, sample] blocks from `start` on, with silence wherever the stream has a gap."""
+        begin = self._seek(start)
+        surplus = to_steps(start, rate) - begin * rate
+        for block in self._resample(self._gapless(begin), rate):
+            if surplus < block.shape[1]:
+                yield block[:, max(surplus, 0) :]
+            surplus -= block.shape[1]
+
+    def _seek(self, start: float) -> int:
+        """Skip ahead to a whole second, where samples of every rate fall together."""
+        if start < _SEEK_FROM_SECONDS or self._has_splices or start > (self._container.duration or 0) / av.time_base:
+            return 0
+        begin = int(start) - _PREROLL_SECONDS
+        self._container.seek(round((begin - _PREROLL_SECONDS + self._origin) * av.time_base))
+        return begin
+
+    @property
+    def _has_splices(self) -> bool:
+        form = self._container.format
+        return form.name != "ogg" and bool(form.flags & av.format.Flags.ts_discont.value)
+
+    def _frames(self) -> Iterator[av.AudioFrame]:
+        try:
+            for packet in self._container.demux(self._stream):
+                if packet.is_corrupt:
+                    self.problem = "cut short or never finished"
+                try:
+                    yield from packet.decode()
+                except av.FFmpegError:
+                    self.problem = "damaged in places"
+        except av.FFmpegError:
+            self.problem = "cut short or damaged"
+
+    def _gapless(self, begin: int) -> Iterator[av.AudioFrame]:
+        """Yield frames that follow each other without a hole, from second `begin` of the player's clock."""
+        clock, origin, seeking = float(begin), self._origin, begin > 0
+        for frame in self._frames():
+            time, rate = frame.time, frame.sample_rate
+            gap = 0.0 if time is None else time - origin - clock
+            if seeking:
+                early = -to_steps(gap, rate)
+                if early >= frame.samples:
+                    continue
+                seeking = False
+                frame = _drop_samples(frame, early) if early > 0 else frame
+            if abs(gap) > _GAP_SECONDS and clock > begin and (gap < 0 or (gap > _SPLICE_SECONDS and self._has_splices)):
+                origin += gap  # Joined files restart their timestamps.
+            elif gap > _GAP_SECONDS:
+                self._check_length(clock + gap)
+                yield from _silence(frame, to_steps(gap, rate))
+                clock += gap
+            clock += frame.samples / rate
+            yield frame
+        stated = self.stated_seconds
+        if stated and clock < stated - max(0.5, 0.01 * stated):
+            self.problem = f"cut short: {clock:.1f} s of {stated:.1f} s could be read"
+
+    def _check_length(self, seconds: float) -> None:
+        if seconds > MAX_HOURS * 3600:
+            raise UnreadableAudio(self.path, f"lasts over {MAX_HOURS} hours: split it")
+
+    def _resample(self, frames: Iterator[av.AudioFrame], rate: int) -> Iterator[Floats]:
+        """Gather frames first: a call to the resampler costs more than decoding one frame does."""
+        self._check_length(self.stated_seconds or 0)
+        layout = self._stream.layout
+        frame = next(frames, None)
+        while frame is not None:
+            fifo, resampler = av.AudioFifo(), av.AudioResampler("flt", layout, rate, threads=1)
+            while frame is not None:
+                frame.pts = None
+                try:
+                    fifo.write(frame)
+                except ValueError:
+                    break  # Joined files can change their rate or channels midway.
+                if fifo.samples >= _BLOCK_SAMPLES:
+                    yield from map(_to_array, resampler.resample(fifo.read()))
+                frame = next(frames, None)
+            for rest in (fifo.read(), None) if fifo.samples else (None,):
+                yield from map(_to_array, resampler.resample(rest))
+
+
+def _to_array(frame: av.AudioFrame) -> Floats:
+    samples = frame.to_ndarray().reshape(frame.samples, -1).T.astype(np.float32, order="C")
+    if not -_LOUDEST < samples.min() <= samples.max() < _LOUDEST:
+        samples[~(np.abs(samples) < _LOUDEST)] = 0
+    return samples
+
+
+def _blank_like(frame: av.AudioFrame, samples: int) -> av.AudioFrame:
+    blank = av.AudioFrame(frame.format, frame.layout, samples)
+    blank.sample_rate, blank.time_base = frame.sample_rate, frame.time_base or Fraction(1, frame.sample_rate)
+    return blank
+
+
+def _silence(like: av.AudioFrame, samples: int) -> Iterator[av.AudioFrame]:
+    zero = b"\x80" if like.format.name.startswith("u8") else b"\0"
+    for done in range(0, samples, _BLOCK_SAMPLES):
+        frame = _blank_like(like, min(_BLOCK_SAMPLES, samples - done))
+        for plane in frame.planes:
+            plane.update(zero * plane.buffer_size)
+        yield frame
+
+
+def _drop_samples(frame: av.AudioFrame, count: int) -> av.AudioFrame:
+    fifo = av.AudioFifo()
+    frame.pts = None
+    fifo.write(frame)
+    fifo.read(count)
+    rest = fifo.read()
+    assert rest is not None
+    return rest
+
+
+def tracks(path: Path) -> Iterator[Track]:
+    """Yield each audio stream in turn. Channel numbers run on from one stream to the next."""
+    number, count, first_channel = 0, 1, 1
+    while number < count:
+        with _open(path) as container:
+            count = len(container.streams.audio)
+            track = Track(path, container, number, first_channel)
+            if track.channels:
+                yield track
+        number, first_channel = number + 1, first_channel + track.channels
+    if first_channel == 1:
+        raise UnreadableAudio(path, "holds no sound that FFmpeg can decode")
+
+
+def has_sound(path: Path) -> bool:
+    try:
+        with _open(path):
+            return True
+    except UnreadableAudio:
+        return False
+
+
+def read_audio(span: Span, rate: int | None = SPEECH_RATE) -> Audio:
+    """Decode a span into memory: its channel, or all of them. With no `rate`, the file keeps its own."""
+    rows: list[Floats] = []
+    for track in tracks(span.file):
+        rate = rate or track.rate
+        wanted = None if span.end is None else to_steps(span.end, rate) - to_steps(span.start, rate)
+        blocks, length = [np.zeros((track.channels, 0), np.float32)], 0
+        for block in track.blocks(rate, span.start):
+            blocks.append(block)
+            length += block.shape[1]
+            if wanted is not None and length >= wanted:
+                break
+        rows.extend(np.concatenate(blocks, axis=1)[:, :wanted])
+    if span.channel is not None:
+        if not 1 <= span.channel <= len(rows):
+            raise UnreadableAudio(span.file, f"has no channel {span.channel}")
+        rows = [rows[span.channel - 1]]
+    longest = max(map(len, rows))
+    return Audio(
+        np.stack([np.pad(row, (0, longest - len(row))) for row in rows]), rate or SPEECH_RATE, span.file, span.start
+    )
+
+
+def resample(audio: Audio, rate: int) -> Audio:
+    """Samples that are already in memory, treated as decoded ones are."""
+    rows = []
+    for channel in np.atleast_2d(np.asarray(audio.samples, np.float32)):
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(channel[None]), "flt", "mono")
+        frame.sample_rate = audio.rate
+        resampler = av.AudioResampler("flt", "mono", rate, threads=1)
+        parts = [_to_array(part)[0] for given in (frame, None) for part in resampler.resample(given) if len(channel)]
+        rows.append(np.concatenate([np.zeros(0, np.float32), *parts]))
+    return Audio(np.stack(rows), rate, audio.source, audio.start)

@@ -1,0 +1,109 @@
+"""A corpus decoded once into flat, memory-mapped arrays, so that training reads no audio file."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vocable.audio.activity import active_range
+from vocable.audio.decode import read_audio
+from vocable.formats.corpora import Utterance
+from vocable.values.errors import VocableError
+from vocable.values.folders import Format, atomic
+from vocable.values.signals import SPEECH_RATE, Floats
+from vocable.values.spans import Span
+
+HOP = 320
+FRAME_RATE = SPEECH_RATE // HOP
+MARGIN_FRAMES = 12
+_FORMAT = Format("bank", 1)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An utterance at `frames` frames from `first` in the bank, less `trimmed` frames of leading silence."""
+
+    name: str
+    speaker: str
+    text: str
+    first: int
+    frames: int
+    trimmed: int
+    seconds: float = 0.0  # of the whole file
+
+    @property
+    def key(self) -> str:
+        """Unique in the bank, and free of spaces."""
+        return f"{quote(self.name)}@{self.first}"
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.first, self.first + self.frames)
+
+
+class Bank:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.entries = [Entry(**fields) for fields in _FORMAT.read(folder)["entries"]]
+        # [frame, sample in frame]
+        self.audio = np.asarray(np.memmap(folder / "audio.i16", np.int16, "r")).reshape(-1, HOP)
+
+    def waveform(self, entry: Entry) -> Floats:
+        return self.audio[entry.rows].reshape(-1).astype(np.float32) / 32768
+
+    def has_features(self, name: str) -> bool:
+        return (self.folder / f"{name}.f16").exists()
+
+    def features(self, name: str) -> NDArray[np.float16]:
+        """[frame, dimension], row for row with the audio."""
+        return np.asarray(np.memmap(self.folder / f"{name}.f16", np.float16, "r")).reshape(len(self.audio), -1)
+
+    def add_features(self, name: str, pieces: Iterable[Floats]) -> None:
+        with atomic(self.folder / f"{name}.f16") as scratch, open(scratch, "wb") as file:
+            frames = 0
+            for piece in pieces:
+                file.write(piece.astype(np.float16).tobytes())
+                frames += len(piece)
+            if frames != len(self.audio):
+                raise VocableError(f"{name} has {frames} frames for {len(self.audio)} of audio in {self.folder}")
+
+
+def _speakers_in_turn(utterances: Sequence[Utterance]) -> Iterator[Utterance]:
+    """A fixed order in which any leading part holds as many voices as it can."""
+    shuffled = random.Random(0).sample(utterances, len(utterances))
+    turns: dict[str, int] = {}
+    order = []
+    for utterance in shuffled:
+        turns[utterance.speaker] = turns.get(utterance.speaker, 0) + 1
+        order.append(turns[utterance.speaker])
+    return (shuffled[i] for i in np.argsort(order, kind="stable"))
+
+
+def build_bank(folder: Path, utterances: Sequence[Utterance], hours: float | None = None) -> Bank:
+    """Store up to `hours` of the utterances, without the long silences at their ends."""
+    entries: list[Entry] = []
+    total = 0
+    with atomic(folder) as scratch:
+        scratch.mkdir()
+        with open(scratch / "audio.i16", "wb") as file:
+            for utterance in _speakers_in_turn(utterances):
+                if hours is not None and total >= hours * 3600 * FRAME_RATE:
+                    break
+                samples = max(read_audio(Span(utterance.file)).samples, key=lambda channel: float(channel @ channel))
+                start, end = active_range(samples, SPEECH_RATE)
+                first = max(start // HOP - MARGIN_FRAMES, 0)
+                frames = min(end // HOP + MARGIN_FRAMES, len(samples) // HOP) - first
+                kept = samples[first * HOP : (first + frames) * HOP]
+                if kept.any():
+                    file.write((kept * (30000 / np.abs(kept).max())).astype(np.int16).tobytes())
+                    labels = utterance.file.stem, utterance.speaker, utterance.text
+                    entries.append(Entry(*labels, total, frames, first, len(samples) / SPEECH_RATE))
+                    total += frames
+        if not entries:
+            raise VocableError(f"every recording near {utterances[0].file} is silent")
+        _FORMAT.write(scratch, {"entries": [asdict(entry) for entry in entries]})
+    return Bank(folder)

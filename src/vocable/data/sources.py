@@ -1,0 +1,53 @@
+"""The corpora that a recipe names, turned into banks."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from vocable.data.bank import Bank, build_bank
+from vocable.formats.corpora import read_corpus
+from vocable.values.errors import VocableError
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str  # under the data folder; with a * it names several corpora
+    layout: str = "folder"
+    language: str | None = None  # the default is the folder's name
+    exclude: tuple[str, ...] = ()  # folder names that a * leaves out
+    hours: float | None = None  # at most this much of each corpus
+    held_out: float = 0.0  # the share of speakers that training never hears
+    word_times: str | None = None  # a CTM file, or a folder of TextGrids; without it, transcripts are aligned
+    weight: float = 1.0  # how much more often than its size suggests it is drawn
+    role: Literal["train", "tune"] = "train"  # a tuning corpus is never trained on; it takes the held-out speakers
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"[/\\:]", "_", self.path) + ("-tune" if self.role == "tune" else "")
+
+    def takes(self, speaker: str) -> bool:
+        held_out = zlib.crc32(speaker.encode()) / 2**32 < self.held_out
+        return not self.held_out or held_out == (self.role == "tune")
+
+    def expand(self, data: Path) -> Iterator["Source"]:
+        folders = sorted(filter(Path.is_dir, data.glob(self.path))) if "*" in self.path else [data / self.path]
+        folders = [folder for folder in folders if folder.exists() and folder.name not in self.exclude]
+        if not folders:
+            raise VocableError(f"the corpus {data / self.path} is missing")
+        for folder in folders:
+            path = folder.relative_to(data).as_posix() if "*" in self.path else self.path
+            yield replace(self, path=path, language=self.language or folder.name)
+
+    def bank(self, data: Path, cache: Path) -> Bank:
+        """The corpus as a bank in `cache`, built on first use."""
+        settings = zlib.crc32(repr((self.layout, self.hours, self.held_out)).encode())
+        folder = cache / f"{self.name}-{settings:08x}"
+        if folder.exists():
+            return Bank(folder)
+        utterances = [u for u in read_corpus(data / self.path, self.layout) if self.takes(u.speaker)]
+        if not utterances:
+            raise VocableError(f"held_out leaves no speaker of {self.path} to {self.role} on")
+        return build_bank(folder, utterances, self.hours)

@@ -1,0 +1,1 @@
+"""Corpora, annotation files and result files."""

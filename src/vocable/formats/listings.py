@@ -1,0 +1,65 @@
+"""Hits as one stream of text."""
+
+import csv
+import io
+import json
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from xml.etree.ElementTree import Element, SubElement
+
+from vocable.formats.elan import xml_bytes
+from vocable.values.defaults import DEFAULT_MIN_SCORE
+from vocable.values.spans import Hit
+
+COLUMNS = ("query", "file", "channel", "start", "end", "score")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def _inert(hit: Hit) -> str:
+    """The query's name in a form that no spreadsheet runs. A path stays a path to the same file."""
+    if not hit.query.lstrip(" ").startswith(_FORMULA_STARTS):
+        return hit.query
+    return ("./" if hit.label else "'") + hit.query
+
+
+def _delimited(hits: Sequence[Hit], separator: str) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+    # A bare carriage return, or another locale's separator, would also begin a new cell.
+    careful = csv.writer(text, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer.writerow(COLUMNS)
+    for hit in hits:
+        row = (_inert(hit), str(hit.file), hit.channel, f"{hit.start:.3f}", f"{hit.end:.3f}", f"{hit.score:.6f}")
+        (careful if {"\r", ";"} & {*row[0], *row[1]} else writer).writerow(row)
+    return text.getvalue()
+
+
+def _json_lines(hits: Sequence[Hit]) -> str:
+    rows = ((hit.query, str(hit.file), hit.channel, hit.start, hit.end, round(hit.score, 6)) for hit in hits)
+    return "".join(json.dumps(dict(zip(COLUMNS, row, strict=True))) + "\n" for row in rows)
+
+
+def _kwslist(hits: Sequence[Hit]) -> str:
+    root = Element("kwslist", kwlist_filename="", language="", system_id="Vocable")
+    by_query = defaultdict(list)
+    for hit in hits:
+        by_query[hit.query].append(hit)
+    for own in by_query.values():
+        name = own[0].label or own[0].query
+        group = SubElement(root, "detected_kwlist", kwid=name, search_time="0", oov_count="NA")
+        for hit in own:
+            where = {"file": hit.file.stem, "channel": str(hit.channel), "tbeg": f"{hit.start:.3f}"}
+            decision = "YES" if hit.score >= DEFAULT_MIN_SCORE else "NO"
+            SubElement(
+                group, "kw", where, dur=f"{hit.end - hit.start:.3f}", score=f"{hit.score:.6f}", decision=decision
+            )
+    return xml_bytes(root).decode()
+
+
+LISTINGS: dict[str, Callable[[Sequence[Hit]], str]] = {
+    "tsv": partial(_delimited, separator="\t"),
+    "csv": partial(_delimited, separator=","),
+    "jsonl": _json_lines,
+    "kwslist": _kwslist,
+}

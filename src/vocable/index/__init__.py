@@ -1,0 +1,1 @@
+"""The index on disk, and search in it. Nothing here needs PyTorch."""

@@ -1,0 +1,113 @@
+"""The SQLite catalogue: which files an index holds, and where their frames are."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from vocable.values.errors import VocableError
+
+CATALOGUE = "catalogue.sqlite"
+# Paths are the bytes that the system gives, which need not be valid text.
+_SCHEMA = """
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, path BLOB NOT NULL UNIQUE, size INTEGER NOT NULL, modified INTEGER NOT NULL,
+    digest TEXT NOT NULL, seconds REAL NOT NULL, channels INTEGER NOT NULL
+);
+CREATE TABLE segments (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, frames INTEGER NOT NULL, checksum INTEGER NOT NULL
+);
+CREATE TABLE stretches (
+    file INTEGER NOT NULL REFERENCES files ON DELETE CASCADE, channel INTEGER NOT NULL, start INTEGER NOT NULL,
+    frames INTEGER NOT NULL, segment INTEGER NOT NULL REFERENCES segments, row INTEGER NOT NULL,
+    PRIMARY KEY (file, channel, start)
+) WITHOUT ROWID;
+CREATE TABLE revision (number INTEGER NOT NULL);
+INSERT INTO revision VALUES (0);
+"""
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: Path
+    size: int
+    modified: int  # nanoseconds
+    digest: str  # of a sample of its bytes, by which it is known after a move
+    seconds: float
+    channels: int
+
+
+@dataclass(frozen=True)
+class Segment:
+    name: str
+    frames: int
+    checksum: int
+
+
+@contextmanager
+def transaction(path: Path, mode: str = "rw") -> Iterator[sqlite3.Connection]:
+    """One transaction on a connection of its own, so any thread can call this. `mode` is ro, rw or rwc."""
+    try:
+        # A reader opens for writing where it may: after a crash, it has a journal to roll back.
+        uri = f"{path.absolute().as_uri()}?mode={'rwc' if mode == 'rwc' else 'rw'}"
+        with closing(sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None)) as connection:
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA secure_delete = ON")
+            connection.execute("BEGIN" if mode == "ro" else "BEGIN IMMEDIATE")
+            yield connection
+            connection.execute("COMMIT")
+    except sqlite3.OperationalError as error:
+        raise VocableError(f"cannot use {path}: {error}") from error
+    except sqlite3.DatabaseError as error:
+        raise VocableError(f"{path} is damaged: restore it from a backup ({error})") from error
+
+
+def create_tables(connection: sqlite3.Connection, schema: str) -> None:
+    for statement in schema.split(";"):
+        connection.execute(statement)
+
+
+class Catalogue:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / CATALOGUE
+
+    def create(self) -> None:
+        self.path.unlink(missing_ok=True)
+        with transaction(self.path, "rwc") as connection:
+            create_tables(connection, _SCHEMA)
+
+    def reading(self) -> AbstractContextManager[sqlite3.Connection]:
+        return transaction(self.path, "ro")
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        with transaction(self.path) as connection:
+            yield connection
+            if connection.total_changes:
+                connection.execute("UPDATE revision SET number = number + 1")
+
+
+def read_recordings(connection: sqlite3.Connection) -> dict[int, Recording]:
+    rows = connection.execute("SELECT id, path, size, modified, digest, seconds, channels FROM files ORDER BY path")
+    return {number: Recording(Path(os.fsdecode(path)), *rest) for number, path, *rest in rows}
+
+
+def read_segments(connection: sqlite3.Connection) -> dict[int, Segment]:
+    rows = connection.execute("SELECT id, name, frames, checksum FROM segments")
+    return {number: Segment(*rest) for number, *rest in rows}
+
+
+def add_segment(connection: sqlite3.Connection, segment: Segment) -> int:
+    statement = "INSERT INTO segments (name, frames, checksum) VALUES (?, ?, ?)"
+    return connection.execute(statement, astuple(segment)).lastrowid or 0
+
+
+def put_recording(connection: sqlite3.Connection, recording: Recording) -> int:
+    """Add a file, or replace the one at that path. Its stretches are yet to be added."""
+    path = os.fsencode(recording.path)
+    connection.execute("DELETE FROM files WHERE path = ?", (path,))
+    statement = "INSERT INTO files (path, size, modified, digest, seconds, channels) VALUES (?, ?, ?, ?, ?, ?)"
+    facts = recording.size, recording.modified, recording.digest, recording.seconds, recording.channels
+    return connection.execute(statement, (path, *facts)).lastrowid or 0

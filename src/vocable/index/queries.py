@@ -1,0 +1,63 @@
+"""From spoken examples to the one sequence of vectors that is searched for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vocable.audio.activity import spoken_range
+from vocable.audio.decode import read_audio, resample
+from vocable.index.kernels import REACH
+from vocable.index.scan import match_block
+from vocable.values.errors import VocableError
+from vocable.values.protocols import Tokenizer
+from vocable.values.signals import Audio, Floats
+from vocable.values.spans import Span
+
+SHORTEST_SECONDS, LONGEST_SECONDS = 0.1, 30.0
+
+
+def unit(vectors: Floats) -> Floats:
+    return (vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)).astype(np.float32)
+
+
+def _listen(example: Span | Audio, rate: int) -> Audio:
+    if isinstance(example, Audio):
+        return resample(example, rate)
+    # Reading stops just past the limit, so a whole recording given by mistake is refused at once.
+    limit = example.start + LONGEST_SECONDS + 1
+    end = limit if example.end is None else min(example.end, limit)
+    return read_audio(Span(example.file, example.start, end, example.channel), rate)
+
+
+def spoken_part(example: Span | Audio, rate: int) -> Audio:
+    """The speech in the example's loudest channel, without the silence around it."""
+    name = f"the query {example}" if isinstance(example, Span) else "the query"
+    audio = _listen(example, rate)
+    if isinstance(example, Span) and example.start and not audio.seconds:
+        raise VocableError(f"{name} starts after the end of the recording")
+    if audio.seconds > LONGEST_SECONDS:
+        raise VocableError(f"{name} is over {LONGEST_SECONDS:g} s long: name a span of it, as in talk.wav@12.3-13.1")
+    if audio.seconds < SHORTEST_SECONDS:
+        raise VocableError(f"{name} is too short: {audio.seconds:.2f} s, where {SHORTEST_SECONDS:g} s is the least")
+    samples = max(audio.samples, key=lambda channel: float(np.diff(channel).std()))
+    spoken = spoken_range(samples, audio.rate)
+    if spoken is None:
+        raise VocableError(f"{name} is silent, or holds only steady noise")
+    return Audio(samples[None, spoken[0] : spoken[1]], rate, audio.source, audio.start + spoken[0] / rate)
+
+
+def embed_example(example: Span | Audio, tokenizer: Tokenizer) -> Floats:
+    """[frame, dimension], of unit length"""
+    return unit(tokenizer.embed(spoken_part(example, tokenizer.clock.sample_rate).samples[0]).vectors)
+
+
+def merge(examples: Sequence[Floats]) -> Floats:
+    """Average examples of one word, each warped onto the one of middling length."""
+    by_length = sorted(examples, key=len)
+    reference = by_length.pop(len(by_length) // 2)
+    total = reference.copy()
+    for example in by_length:
+        frames = np.pad(example, ((REACH, 0), (0, 0)))
+        matches = match_block(reference, frames, np.arange(REACH), -2.0)
+        total += frames[matches.paths[matches.cosines.argmax()]]
+    return unit(total)

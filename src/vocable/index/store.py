@@ -1,0 +1,134 @@
+"""An index folder, and consistent views of what it holds."""
+
+import shutil
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vocable.index.catalogue import Catalogue, Recording, Segment, read_recordings, read_segments
+from vocable.index.packing import Rows
+from vocable.index.segments import SEGMENTS, DamagedSegment, open_segment
+from vocable.values.errors import VocableError
+from vocable.values.folders import Format, atomic
+
+INDEX = Format("index", 1)
+MODEL_FOLDER = "model"
+_LOCK = "writer.lock"
+STRETCH = np.dtype([(name, np.int64) for name in ("file", "channel", "start", "frames", "segment", "row")])
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The index at one moment. A writer cannot change it."""
+
+    recordings: dict[int, Recording]
+    stretches: NDArray[np.void]  # of STRETCH, by path, channel and time
+    segments: dict[int, Rows]
+
+
+@contextmanager
+def writer_lock(folder: Path) -> Iterator[None]:
+    import filelock  # Only writers pay for this import.
+
+    try:
+        lock = filelock.FileLock(folder / _LOCK).acquire(timeout=0)
+    except filelock.Timeout:
+        raise VocableError(f"another process is writing to the index {folder}: try again when it ends") from None
+    with lock:
+        yield
+
+
+def holds_index(folder: Path) -> bool:
+    return INDEX.manifest(folder).exists()
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        if not holds_index(folder):
+            raise VocableError(f"there is no index in {folder}: make one with `vocable index AUDIO --index {folder}`")
+        self.folder = folder
+        self.model_fingerprint: str = INDEX.read(folder).get("model", "")
+        self.catalogue = Catalogue(folder)
+        self._mapped: dict[Segment, Rows] = {}
+        self._cached: tuple[int, Snapshot] | None = None
+        self._listed: tuple[int, dict[int, Recording]] = -1, {}
+        self._guard = threading.Lock()
+
+    @classmethod
+    def create(cls, folder: Path, model_files: Iterable[Path], model_fingerprint: str) -> "Store":
+        """The manifest is written last, so a folder without one is no index yet."""
+        if folder.exists() and not folder.is_dir():
+            raise VocableError(f"{folder} is a file: an index needs a folder")
+        ours = (folder / SEGMENTS).is_dir() and not any((folder / SEGMENTS).iterdir())
+        if not ours and any(path.name != ".DS_Store" for path in folder.glob("*")):
+            raise VocableError(f"{folder} holds other files and no index: choose a new or empty folder")
+        (folder / SEGMENTS).mkdir(parents=True, exist_ok=True)
+        with writer_lock(folder):
+            if not holds_index(folder):
+                for file in model_files:
+                    with atomic(folder / MODEL_FOLDER / file.name) as scratch:
+                        shutil.copyfile(file, scratch)
+                Catalogue(folder).create()
+                INDEX.write(folder, {"model": model_fingerprint})
+        return cls(folder)
+
+    def recordings(self) -> dict[int, Recording]:
+        with self.catalogue.reading() as connection:
+            return self._recordings(connection)[1]
+
+    def _recordings(self, connection: sqlite3.Connection) -> tuple[int, dict[int, Recording]]:
+        """The catalogue's revision, and its recordings, which are read again only when it changes."""
+        (revision,) = connection.execute("SELECT number FROM revision").fetchone()
+        if (listed := self._listed)[0] != revision:
+            listed = self._listed = revision, read_recordings(connection)
+        return listed
+
+    def snapshot(self, row_bytes: int) -> Snapshot:
+        # While this reads, no writer can commit, so no segment that the catalogue names can be deleted.
+        with self._guard, self.catalogue.reading() as connection:
+            revision, recordings = self._recordings(connection)
+            if self._cached and self._cached[0] == revision:
+                return self._cached[1]
+            segments = read_segments(connection)
+            columns = ", ".join(STRETCH.names or ())
+            query = f"SELECT {columns} FROM stretches JOIN files ON id = file ORDER BY path, channel, start"
+            stretches = np.fromiter(connection.execute(query), STRETCH)
+            self._mapped = {
+                segment: self._mapped[segment]
+                if segment in self._mapped
+                else open_segment(self.folder, segment, row_bytes)
+                for segment in segments.values()
+            }
+            rows = {number: self._mapped[segment] for number, segment in segments.items()}
+            self._check(stretches, rows)
+            self._cached = revision, Snapshot(recordings, stretches, rows)
+            return self._cached[1]
+
+    def _check(self, stretches: NDArray[np.void], segments: dict[int, Rows]) -> None:
+        """The kernels trust these numbers."""
+        sizes = {number: len(rows) for number, rows in segments.items()}
+        limits = np.array([sizes.get(number, 0) for number in stretches["segment"].tolist()])
+        row, frames = stretches["row"], stretches["frames"]
+        if ((row < 0) | (frames < 1) | (frames > limits - row)).any():
+            raise VocableError(
+                f"{self.catalogue.path} is damaged: restore it from a backup, or index into a new folder"
+            )
+
+    def damaged_recordings(self, row_bytes: int) -> dict[int, Path]:
+        damaged: set[int] = set()
+        with self.catalogue.reading() as connection:
+            if connection.execute("PRAGMA integrity_check").fetchone() != ("ok",):
+                raise VocableError(f"{self.catalogue.path} is damaged: restore it, or index into a new folder")
+            for number, segment in read_segments(connection).items():
+                try:
+                    open_segment(self.folder, segment, row_bytes)
+                except DamagedSegment:
+                    rows = connection.execute("SELECT file FROM stretches WHERE segment = ?", (number,))
+                    damaged.update(file for (file,) in rows)
+            return {number: file.path for number, file in read_recordings(connection).items() if number in damaged}

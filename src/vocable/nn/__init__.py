@@ -1,0 +1,1 @@
+"""Layers, quantisers and losses, in PyTorch."""

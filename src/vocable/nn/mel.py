@@ -1,0 +1,66 @@
+"""Log-mel frames that do not change with a recording's level or DC offset."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from vocable.values.signals import SPEECH_RATE
+
+WINDOW = 400
+HOP = 160
+OVERHANG = (WINDOW - HOP) // 2
+_FLOOR = 1e-7  # of the clip's loudest band
+
+
+def bin_frequencies() -> Tensor:
+    return torch.linspace(0, SPEECH_RATE / 2, WINDOW // 2 + 1)
+
+
+def mel_filters(bands: int, warp: float = 1.0) -> Tensor:
+    """Triangular HTK filters, [bin, band]. A `warp` over 1 makes voices seem higher."""
+    mels = torch.linspace(0, math.log1p(SPEECH_RATE / 2 / 700), bands + 2)
+    edges = 700 * torch.expm1(mels)
+    edges = edges / warp ** (1 - (edges / edges[-1]) ** 4)  # The warp fades out, so the top edge stays.
+    spacing = SPEECH_RATE / WINDOW
+    centre, hertz = edges[1:-1], bin_frequencies()[:, None]
+    below, above = (centre - edges[:-2]).clamp(min=spacing), (edges[2:] - centre).clamp(min=spacing)
+    return torch.minimum(1 + (hertz - centre) / below, 1 - (hertz - centre) / above).clamp(min=0)
+
+
+def power_spectrum(frames: Tensor) -> Tensor:
+    """[..., WINDOW] -> [..., bin]"""
+    spectrum = torch.fft.rfft(frames * torch.hann_window(WINDOW, device=frames.device))
+    return spectrum.real.square() + spectrum.imag.square()
+
+
+def compress(power: Tensor) -> Tensor:
+    """[clip, frame, band] power -> its logarithm relative to the clip's peak, from about -2 to 2."""
+    peak = power.flatten(1).amax(dim=1)[:, None, None].clamp(min=1e-30)
+    return torch.log(power / peak + _FLOOR) * (-4 / math.log(_FLOOR)) + 2
+
+
+class LogMel(nn.Module):
+    filters: Tensor
+    basis: Tensor
+
+    def __init__(self, bands: int) -> None:
+        super().__init__()
+        self.register_buffer("filters", mel_filters(bands), persistent=False)
+        angles = torch.outer(torch.arange(WINDOW).double(), bin_frequencies().double()) * (2 * math.pi / SPEECH_RATE)
+        basis = torch.stack([angles.cos(), angles.sin()]) * torch.hann_window(WINDOW).double()[:, None]
+        self.register_buffer("basis", basis.float(), persistent=False)
+
+    def forward(self, waveforms: Tensor) -> Tensor:
+        """[clip, sample] -> [clip, sample / HOP, band]"""
+        # The first difference removes DC exactly, and flattens the tilt of speech.
+        lifted = F.pad(waveforms[:, 1:] - waveforms[:, :-1], (OVERHANG + 1, 2 * HOP - OVERHANG))
+        hops = lifted.unflatten(1, (-1, HOP))
+        frames = torch.cat([hops[:, :-2], hops[:, 1:-1], hops[:, 2:, : WINDOW - 2 * HOP]], dim=2)
+        power = self._power_by_products(frames) if torch.compiler.is_exporting() else power_spectrum(frames)
+        return compress(power @ self.filters)
+
+    def _power_by_products(self, frames: Tensor) -> Tensor:
+        """ONNX Runtime multiplies matrices far faster than it runs an FFT."""
+        return (frames @ self.basis[0]).square() + (frames @ self.basis[1]).square()

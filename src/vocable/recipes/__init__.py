@@ -1,0 +1,1 @@
+"""How each model is trained: its batches, losses, presets and export."""

@@ -1,0 +1,52 @@
+"""Recipe files: TOML, checked against typed settings."""
+
+import json
+import tomllib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+
+from vocable.formats.tables import read_text
+from vocable.values.errors import VocableError
+from vocable.values.folders import Format
+
+Settings = TypeVar("Settings")
+PRESETS = Path(__file__).parent / "presets"
+_RUN = Format("run", 1)
+
+
+def find_recipe(name: str | Path) -> Path:
+    for path in (PRESETS / f"{name}.toml", Path(name)):
+        if path.is_file():
+            return path
+    presets = ", ".join(sorted(path.stem for path in PRESETS.glob("*.toml")))
+    raise VocableError(f"{name} is neither a recipe file nor a preset ({presets})")
+
+
+def parse_settings(kind: type[Settings], fields: dict[str, Any], origin: Path) -> Settings:
+    try:
+        return pydantic.TypeAdapter(kind).validate_python(fields, extra="forbid")
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        cause = "unknown key" if first["type"] == "unexpected_keyword_argument" else first["msg"]
+        raise VocableError(f"{origin}: {'.'.join(map(str, first['loc'])) or 'recipe'}: {cause}") from error
+
+
+def read_settings(kind: type[Settings], path: Path) -> Settings:
+    try:
+        return parse_settings(kind, tomllib.loads(read_text(path)), path)
+    except tomllib.TOMLDecodeError as error:
+        raise VocableError(f"{path} is not a TOML file: {error}") from error
+
+
+def pin_settings(settings: Any, out: Path) -> None:
+    """Refuse to go on from checkpoints that other settings made."""
+    fields = json.loads(json.dumps(asdict(settings)))
+    if not any(out.rglob("checkpoint.safetensors")):
+        if (out / "model").exists() and not _RUN.manifest(out).exists():
+            raise VocableError(f"{out / 'model'} would be overwritten: choose another --out")
+        _RUN.write(out, fields)
+    elif changed := [key for key, value in _RUN.read(out).items() if fields.get(key) != value]:
+        raise VocableError(f"the run in {out} began with other settings for {', '.join(changed)}: choose another --out")

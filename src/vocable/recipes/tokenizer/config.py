@@ -1,0 +1,74 @@
+"""What a tokenizer recipe file holds."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from vocable.data.augment import AugmentConfig
+from vocable.data.sources import Source
+from vocable.models.tokenizer import TokenizerConfig
+from vocable.training.loop import Schedule
+from vocable.training.optimizers import OptimizerConfig
+
+
+@dataclass(frozen=True)
+class PairConfig:
+    word_runs: tuple[int, ...] = (1,)  # how many consecutive words make a unit
+    phone_runs: tuple[int, ...] = ()  # the same for phones, where transcripts were aligned here
+    phone_share: float = 0.0
+    skew: float = 0.0  # 0 draws every type equally often, 1 every occurrence
+    tight: bool = False  # cut the anchor out of its context, as a user's query is
+    align_on: Literal["teacher", "input", "embedding"] = "input"
+    least_agreement: float = -1.0  # drop pairs whose aligned frames have a lower mean cosine
+    negatives: int = 30
+    temperature: float = 0.2
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A loss with weight 0 is left out. Without `contrast`, batches are random crops instead of pairs."""
+
+    name: str
+    schedule: Schedule
+    batch: int
+    distil: float = 0.0
+    contrast: float = 0.0
+    commitment: float = 0.0
+    ctc: float = 0.0  # as a share of the contrastive term
+    prediction: float = 0.0
+    code_temperature: float = 0.1
+
+    def __post_init__(self) -> None:
+        if not (self.distil or self.contrast) or ((self.ctc or self.prediction) and not self.contrast):
+            raise ValueError("a stage needs distil or contrast, and ctc and prediction need contrast")
+
+
+@dataclass(frozen=True)
+class TeacherConfig:
+    model: str  # a transformers speech encoder: a Hugging Face id or a folder
+    layer: int
+    head: Schedule | None = None  # trains a head on word pairs; without one, targets are principal components
+    head_width: int = 768
+    head_batch: int = 64
+
+    @property
+    def features(self) -> str:
+        return f"{self.model.replace('/', '_').replace(':', '_').replace(chr(92), '_')}-{self.layer}"
+
+
+@dataclass(frozen=True)
+class TokenizerRecipe:
+    model: TokenizerConfig
+    optimizer: OptimizerConfig
+    corpora: tuple[Source, ...]
+    stages: tuple[Stage, ...]
+    teacher: TeacherConfig | None = None
+    pairs: PairConfig = field(default_factory=PairConfig)
+    augment: AugmentConfig = field(default_factory=AugmentConfig)
+    noise: str | None = None  # a folder of recorded noise, under the data folder
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if len({stage.name for stage in self.stages}) != len(self.stages):
+            raise ValueError("each stage needs its own name")
+        if not self.teacher and (self.pairs.align_on == "teacher" or any(stage.distil for stage in self.stages)):
+            raise ValueError("distil, and align_on = 'teacher', need a [teacher]")

@@ -1,0 +1,126 @@
+"""From the PyTorch tokenizer to a model folder that runs without PyTorch."""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime import quantization
+from safetensors.numpy import save_file as save_arrays
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from vocable.models.tokenizer import SearchTokenizer, TokenizerConfig
+from vocable.nn import mel
+from vocable.recipes.settings import parse_settings
+from vocable.runtime.folders import ENCODER, MODEL, QUANTIZER, TABLES, WEIGHTS
+from vocable.values.protocols import Calibration, Clock
+from vocable.values.signals import SPEECH_RATE, Floats
+
+
+class _Steps(nn.Module):
+    """Takes [clip, step, sample in step], so that every length in the graph is a whole number of steps."""
+
+    def __init__(self, model: SearchTokenizer) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, steps: Tensor) -> Tensor:
+        return self.model(steps.flatten(1))
+
+
+class _Codes(_Steps):
+    def forward(self, vectors: Tensor) -> Tensor:
+        return self.model.quantize(vectors)
+
+
+class _Examples(quantization.CalibrationDataReader):
+    def __init__(self, steps: Floats) -> None:
+        self._batches = iter(np.array_split(steps, max(len(steps) // 8, 1)))
+
+    def get_next(self) -> dict[str, Floats] | None:
+        batch = next(self._batches, None)
+        return None if batch is None else {"steps": batch}
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser warn of things that a user cannot act on."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _graph(module: nn.Module, name: str, example: Tensor) -> onnx.ModelProto:
+    free = dict.fromkeys(range(example.dim() - 1), torch.export.Dim.DYNAMIC)
+    program = torch.onnx.export(
+        module.eval(), (example,), input_names=[name], dynamic_shapes=[free], opset_version=20, verbose=False
+    )
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    # The exporter notes source paths and stack traces, which are private and make equal models differ.
+    graph = model.graph
+    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        del part.metadata_props[:]
+    return model
+
+
+def _to_int8(model: onnx.ModelProto, examples: Floats, target: Path) -> None:
+    """Quantise the layers' weight products. Static scales keep a window's result independent of its batch."""
+    constants = {tensor.name for tensor in model.graph.initializer}
+    products = [node.name for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in constants]
+    with tempfile.TemporaryDirectory() as scratch:
+        onnx.save(model, Path(scratch) / ENCODER)
+        quantization.quantize_static(
+            Path(scratch) / ENCODER,
+            target,
+            _Examples(examples),
+            op_types_to_quantize=["MatMul"],
+            nodes_to_quantize=products[4:-1],  # Not the spectrum, the mel filters, or the outer projections.
+            per_channel=True,
+            reduce_range=True,  # Without VNNI, products of full-range bytes overflow.
+            activation_type=quantization.QuantType.QUInt8,
+            extra_options={"OpTypesToExcludeOutputQuantization": ["MatMul"], "CalibMovingAverage": True},
+        )
+
+
+def clock_of(config: TokenizerConfig) -> Clock:
+    return Clock(SPEECH_RATE, config.hop, (config.window - 2 * config.context) * mel.HOP, config.context * mel.HOP)
+
+
+def export(model: SearchTokenizer, folder: Path, examples: Sequence[Floats] | None = None) -> None:
+    """Write a model folder. With `examples`, windows of speech that set the scales, the encoder is int8."""
+    folder.mkdir(parents=True, exist_ok=True)
+    config, step = model.config, model.config.stack * mel.HOP
+    with _quiet():
+        encoder = _graph(_Steps(model), "steps", torch.randn(3, config.window // config.stack, step))
+        if examples is None:
+            onnx.save(encoder, folder / ENCODER)
+        else:
+            _to_int8(encoder, np.stack(examples).reshape(len(examples), -1, step), folder / ENCODER)
+        onnx.save(_graph(_Codes(model), "vectors", torch.randn(7, config.dimension)), folder / QUANTIZER)
+    save_file({name: value.half() for name, value in model.state_dict().items()}, folder / WEIGHTS)
+    write_tables(model, folder, None)
+
+
+def write_tables(model: SearchTokenizer, folder: Path, calibration: Calibration | None) -> None:
+    tables = {"tokens": model.codebook.codes.numpy(), "residuals": model.residual.centres.numpy()}
+    save_arrays(tables | ({"cohort": calibration.cohort.astype(np.float16)} if calibration else {}), folder / TABLES)
+    fields = {"kind": "search-tokenizer", "clock": asdict(clock_of(model.config)), "config": asdict(model.config)}
+    MODEL.write(folder, fields | {"calibration": calibration and calibration.weights})
+
+
+def load_tokenizer(folder: Path) -> SearchTokenizer:
+    """The PyTorch definition, rebuilt from a model folder alone."""
+    model = SearchTokenizer(parse_settings(TokenizerConfig, MODEL.read(folder)["config"], MODEL.manifest(folder)))
+    model.load_state_dict(load_file(folder / WEIGHTS))
+    return model.eval()

@@ -1,0 +1,104 @@
+"""One stage of the tokenizer's training: its batches and its losses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vocable.data.augment import Augmenter
+from vocable.data.crops import features_at
+from vocable.models.tokenizer import SearchTokenizer
+from vocable.nn import mel
+from vocable.nn.losses import aligned_prediction, blank_free_ctc, frame_contrast
+from vocable.recipes.tokenizer.config import Stage
+from vocable.recipes.tokenizer.pairing import match_frames
+from vocable.recipes.tokenizer.sampling import Sampler, View
+from vocable.recipes.tokenizer.teacher import Features
+from vocable.training.loop import Update
+from vocable.training.optimizers import OptimizerConfig
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """One view of random crops, or two of word pairs."""
+
+    views: list[View]
+    mels: list[Tensor]  # [clip, mel frame, band]
+    targets: list[Tensor]  # [clip, frame, dimension]; none without a teacher
+    labels: Tensor | None
+
+
+@dataclass(eq=False)
+class StageTask:
+    model: SearchTokenizer
+    stage: Stage
+    optimizer: OptimizerConfig
+    sampler: Sampler
+    augmenter: Augmenter
+    targets: Features | None
+
+    def batch(self, random: np.random.Generator) -> Batch:
+        config, device = self.model.config, self.model.codebook.sums.device
+        if self.stage.contrast:
+            *views, numbers = self.sampler.pairs(self.stage.batch, random)
+            labels = torch.from_numpy(numbers).to(device)
+        else:
+            views, labels = [self.sampler.crops(self.stage.batch, random)], None
+        mels, targets = [], []
+        for view in views:
+            clips = self.sampler.pool.samples(view.crops, mel.OVERHANG)
+            mels.append(self.augmenter(clips, view.steps * config.stack, random).to(device))
+            if self.targets is not None:
+                wanted = torch.from_numpy(features_at(self.targets, view.crops, view.steps * config.split))
+                targets.append(F.normalize(wanted.to(device), dim=-1))
+        return Batch(views, mels, targets, labels)
+
+    def updates(self) -> list[Update[Batch]]:
+        return [Update(self.optimizer.build(self.model), self._losses)]
+
+    def _losses(self, batch: Batch) -> dict[str, Tensor]:
+        outputs = [self.model.encoder(mels) for mels in batch.mels]
+        with torch.autocast(outputs[0].device.type, enabled=False):
+            stage, terms = self.stage, {}
+            frames = torch.cat([output.flatten(0, 1) for output in outputs])
+            self.model.codebook.update(frames.detach())
+            if stage.distil:
+                targets = torch.cat([target.flatten(0, 1) for target in batch.targets])
+                terms["distil"] = stage.distil * (1 - (frames * targets).sum(-1)).mean()
+            if stage.commitment:
+                terms["commitment"] = stage.commitment * self.model.remainders(frames)[1].square().mean()
+            return terms | (self._pair_losses(batch, outputs) if stage.contrast else {})
+
+    def _pair_losses(self, batch: Batch, outputs: list[Tensor]) -> dict[str, Tensor]:
+        assert batch.labels is not None
+        stage, config = self.stage, self.sampler.config
+        if config.align_on == "input":
+            guides = [x.unflatten(1, (y.shape[1], -1)).flatten(2) for x, y in zip(batch.mels, outputs, strict=True)]
+        else:
+            guides = batch.targets if config.align_on == "teacher" else outputs
+        matches = match_frames((batch.views[0], batch.views[1]), (guides[0], guides[1]), config.least_agreement)
+        anchors, positives = outputs
+        contrast = frame_contrast(anchors, positives, matches[0], batch.labels, config.negatives, config.temperature)
+        terms = {"contrast": stage.contrast * contrast}
+        if not (stage.ctc or stage.prediction):
+            return terms
+        log_probs = [(self.model.codebook(output) / stage.code_temperature).log_softmax(-1) for output in outputs]
+        tokens = [x.argmax(-1) for x in log_probs]
+        if stage.prediction:
+            both_ways = sum(aligned_prediction(log_probs[i], tokens[1 - i], matches[i]) for i in (0, 1))
+            terms["prediction"] = stage.prediction * torch.as_tensor(both_ways) / 2
+        if stage.ctc and (matches[0] >= 0).any():
+            words = [_word_frames(x, match) for x, match in zip(log_probs, matches, strict=True)]
+            spelled = [_word_frames(x, match) for x, match in zip(tokens, matches, strict=True)]
+            ctc = blank_free_ctc(words[0] + words[1], spelled[1] + spelled[0]).mean()
+            # The adaptive weight: it must be detached, or the term would be a copy of the contrastive one.
+            terms["ctc"] = (stage.ctc * terms["contrast"] / (ctc + 1e-6)).detach() * ctc
+        return terms
+
+
+def _word_frames(values: Tensor, matches: Tensor) -> list[Tensor]:
+    """[pair, frame, ...] -> the frames of each word that takes part."""
+    inside = matches >= 0
+    return [word for word in values[inside].split(inside.sum(dim=1).tolist()) if len(word)]

@@ -1,0 +1,1 @@
+"""Exported models on ONNX Runtime. Nothing here needs PyTorch."""

@@ -1,0 +1,80 @@
+"""The exported search tokenizer."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from safetensors.numpy import load_file
+
+from vocable.runtime.folders import ENCODER, MODEL, QUANTIZER, TABLES
+from vocable.values.errors import VocableError
+from vocable.values.protocols import Calibration, Clock
+from vocable.values.signals import Floats, Latents, Tokens
+
+onnxruntime.disable_telemetry_events()
+
+
+def open_session(path: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    # One stream on each core is faster than several threads on one stream.
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+
+
+class OnnxTokenizer:
+    """Runs the encoder on overlapping windows and keeps the middle of each."""
+
+    def __init__(self, folder: Path) -> None:
+        fields = MODEL.read(folder)
+        self._folder = folder
+        try:
+            self.clock = Clock(**fields["clock"])
+            self._encoder = open_session(folder / ENCODER)
+            tables = load_file(folder / TABLES)
+            self.codebooks = [tables["tokens"], *_spread(tables["residuals"])]
+            weights = fields["calibration"]
+            self.calibration = Calibration(tuple(weights), tables["cohort"].astype(np.float32)) if weights else None
+        except Exception as error:  # ONNX Runtime's and safetensors' errors share no other base.
+            raise VocableError(f"the model in {folder} is damaged, or is not a search tokenizer") from error
+        self._step: int = self._encoder.get_inputs()[0].shape[-1]
+
+    @cached_property
+    def _quantizer(self) -> onnxruntime.InferenceSession:
+        return open_session(self._folder / QUANTIZER)
+
+    def _run(self, windows: Floats) -> Floats:
+        """[window, sample] -> [window, frame, dimension]"""
+        surplus = -windows.shape[1] % self._step
+        steps = (np.pad(windows, ((0, 0), (0, surplus)), "edge") if surplus else windows).reshape(
+            len(windows), -1, self._step
+        )
+        vectors: Floats = self._encoder.run(None, {"steps": np.ascontiguousarray(steps)})[0]
+        return vectors
+
+    def _inner_vectors(self, piece: Floats) -> Floats:
+        hop, stride, context = self.clock.hop, self.clock.stride, self.clock.context
+        whole, rest = divmod(len(piece) - 2 * context, stride)
+        skipped, parts = context // hop, []
+        if whole:
+            windows = np.lib.stride_tricks.sliding_window_view(piece, stride + 2 * context)[::stride]
+            parts.extend(self._run(windows)[:, skipped : skipped + stride // hop])
+        if rest:
+            parts.append(self._run(piece[None, whole * stride :])[0, skipped : skipped - (-rest // hop)])
+        return np.concatenate(parts)
+
+    def encode(self, piece: Floats) -> Tokens:
+        return Tokens(self._quantizer.run(None, {"vectors": self._inner_vectors(piece)})[0], self.clock.frame_rate)
+
+    def embed(self, clip: Floats) -> Latents:
+        clock = self.clock
+        if len(clip) > clock.stride + 2 * clock.context:
+            return Latents(self._inner_vectors(np.pad(clip, clock.context, "edge")), clock.frame_rate)
+        return Latents(self._run(clip[None])[0, : max(round(len(clip) / clock.hop), 1)], clock.frame_rate)
+
+
+def _spread(centres: Floats) -> list[Floats]:
+    """A product quantiser's [part, code, width] as additive books, each zero outside its own columns."""
+    parts, _, width = centres.shape
+    return [np.pad(centres[part], ((0, 0), (part * width, (parts - 1 - part) * width))) for part in range(parts)]

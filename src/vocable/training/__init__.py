@@ -1,0 +1,1 @@
+"""The training loop, which names no model."""

@@ -1,0 +1,50 @@
+"""What the index needs from a model, whichever kind it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from vocable.values.signals import Floats, Latents, Tokens
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How a model steps through sound. Lengths count samples."""
+
+    sample_rate: int
+    hop: int  # from one frame to the next
+    stride: int  # a recording may be cut into pieces at multiples of this
+    context: int  # what a piece needs from its neighbours, on each side
+
+    @property
+    def frame_rate(self) -> float:
+        return self.sample_rate / self.hop
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A logistic map from how well a query matches to the chance that it is the same word."""
+
+    weights: tuple[float, ...]  # one for each term of `vocable.index.scores.evidence`
+    cohort: Floats  # [frame, dimension] of assorted speech: what a query matches by chance
+
+
+class Tokenizer(Protocol):
+    """Its methods may be called from several threads at once."""
+
+    @property
+    def clock(self) -> Clock: ...
+
+    @property
+    def codebooks(self) -> Sequence[Floats]:
+        """[code, dimension] each. A frame's vector is the sum of one row from every book."""
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """Without one, scores rise with the cosine but are not chances."""
+
+    def encode(self, piece: Floats) -> Tokens:
+        """Tokens for [sample], less the `clock.context` samples at each end."""
+
+    def embed(self, clip: Floats) -> Latents:
+        """Unquantised vectors for a short [sample] clip that stands alone."""
