@@ -13,6 +13,7 @@ from vocable.audio.files import absolute, walk
 from vocable.formats.queries import QueryLike, read_queries
 from vocable.index.catalogue import Recording
 from vocable.index.packing import Packing
+from vocable.index.review import Review
 from vocable.index.store import MODEL_FOLDER, Store, holds_index, writer_lock
 from vocable.index.update import IndexReport, Progress, update
 from vocable.index.writer import Writer
@@ -78,7 +79,10 @@ class Index:
             Store.create(
                 self.folder, [model / name for name in MODEL_FILES if (model / name).exists()], fingerprint(model)
             )
-        return update(self.store, self.tokenizer, self._packing, files, progress)
+        try:
+            return update(self.store, self.tokenizer, self._packing, files, progress)
+        finally:
+            Review(self.store).follow_recordings()
 
     def search(
         self,
@@ -143,6 +147,19 @@ class Index:
     def recordings(self) -> list[Recording]:
         return list(self.store.recordings().values())
 
+    def lengths(self) -> dict[Path, float]:
+        """Each recording's seconds."""
+        return {recording.path: recording.seconds for recording in self.recordings()}
+
+    def warm_up(self) -> None:
+        """Load the model, the kernels and the tokens now, so that the first search is as quick as the rest."""
+        from vocable.index.scan import Tape
+        from vocable.index.search import find
+
+        snapshot = self.store.snapshot(self._packing.row_bytes)
+        tape = Tape(snapshot.stretches[:1], snapshot.segments, self._packing)
+        find(tape, [self.tokenizer.codebooks[0][:10]], self.tokenizer.calibration, 1, 0)
+
     def remove(self, audio: PathLike | Iterable[PathLike]) -> list[Path]:
         """Take files, or all under a folder, out of the index and erase their tokens. The audio is not touched."""
         roots, writer = {absolute(path) for path in _paths(audio)}, Writer(self.store, self._packing.row_bytes)
@@ -176,5 +193,4 @@ class Index:
 
         if absolute(Path(out)).is_relative_to(absolute(self.folder)):
             raise VocableError(f"{out} is inside the index: choose another --out")
-        lengths = {recording.path: recording.seconds for recording in self.recordings()}
-        return write_hits(hits, form, Path(out), lengths, overwrite, _paths(protect))
+        return write_hits(hits, form, Path(out), self.lengths(), overwrite, _paths(protect))

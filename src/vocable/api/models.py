@@ -14,10 +14,11 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
+def needs_extras() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        extra = "align" if error.name in ("phonemizer", "pykakasi", "pypinyin") else "torch"
         remedy = f'in Vocable\'s folder, run: pip install ".[{extra}]"'
         raise VocableError(f"this needs {error.name}, from the {extra} extra; {remedy}") from error
 
@@ -35,7 +36,7 @@ def train(
     device: str = "auto",
 ) -> Path:
     """Run a preset or a recipe file, and return the model's folder. Call it again to go on after a stop."""
-    with needs_extra("torch"):
+    with needs_extras():
         from vocable.recipes.settings import find_recipe, read_settings
         from vocable.recipes.tokenizer.config import TokenizerRecipe
         from vocable.recipes.tokenizer.train import train_tokenizer

@@ -2,8 +2,8 @@
 
 import io
 import wave
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ from vocable.values.spans import Hit, Query, Span, same_utterance
 _SHARPENING_HITS = 8
 
 
-@dataclass(frozen=True)
-class Judged:
+class Judged(NamedTuple):
     hit: Hit
     accepted: bool | None  # None until someone decides
 

@@ -1,8 +1,10 @@
 """Decoding through PyAV, in blocks, on the clock that a player shows."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
+from itertools import chain, islice
 from pathlib import Path
 
 import av
@@ -32,9 +34,9 @@ class UnreadableAudio(VocableError):
 def _open(path: Path) -> Iterator[InputContainer]:
     try:
         if path.exists() and not path.is_file():
-            raise UnreadableAudio(path, "not a regular file")
+            raise UnreadableAudio(path, "is not a regular file")
         if not path.stat().st_size:
-            raise UnreadableAudio(path, "the file is empty")
+            raise UnreadableAudio(path, "is empty")
         # FFmpeg gets an open file and no protocol, so no name or playlist can lead it anywhere else.
         options = {"protocol_whitelist": "none"}
         with open(path, "rb") as file, av.open(file, "r", options=options, metadata_errors="replace") as container:
@@ -65,25 +67,43 @@ class Track:
 
     @property
     def stated_seconds(self) -> float | None:
-        stream = self._stream
-        return float(stream.duration * stream.time_base) if stream.duration and stream.time_base else None
+        stream, container = self._stream, self._container
+        if stream.duration and stream.time_base:
+            return float(stream.duration * stream.time_base)
+        # Beside a picture, the sound may well end before the file does.
+        return container.duration / av.time_base if container.duration and len(container.streams) == 1 else None
 
     def blocks(self, rate: int = SPEECH_RATE, start: float = 0.0) -> Iterator[Floats]:
         """Yield [channel, sample] blocks from `start` on, with silence wherever the stream has a gap."""
-        begin = self._seek(start)
+        self._check_length(self.stated_seconds or 0)
+        frames = self._frames()
+        opening = list(islice(frames, 2))
+        frames, begin = chain(opening, frames), 0
+        if opening and opening[0].time is not None:
+            self._origin = min(self._origin, opening[0].time)
+            if _SEEK_FROM_SECONDS < start < (self._container.duration or 0) / av.time_base and not self._has_splices:
+                begin = int(start) - _PREROLL_SECONDS  # At a whole second, samples of every rate fall together.
+                frames = self._frames_from(begin, opening[0], opening[-1].samples)
         surplus = to_steps(start, rate) - begin * rate
-        for block in self._resample(self._gapless(begin), rate):
+        for block in self._resample(self._gapless(frames, begin), rate):
             if surplus < block.shape[1]:
                 yield block[:, max(surplus, 0) :]
             surplus -= block.shape[1]
 
-    def _seek(self, start: float) -> int:
-        """Skip ahead to a whole second, where samples of every rate fall together."""
-        if start < _SEEK_FROM_SECONDS or self._has_splices or start > (self._container.duration or 0) / av.time_base:
-            return 0
-        begin = int(start) - _PREROLL_SECONDS
+    def _frames_from(self, begin: int, first: av.AudioFrame, frame_size: int) -> Iterator[av.AudioFrame]:
+        """Seek, and yield frames from second `begin` to the sample."""
         self._container.seek(round((begin - _PREROLL_SECONDS + self._origin) * av.time_base))
-        return begin
+        frames, rate = self._frames(), first.sample_rate
+        second_frame = to_steps((first.time or 0) - self._origin, rate) + first.samples
+        for frame in frames:
+            sample = to_steps((frame.time or 0) - self._origin, rate)
+            # Matroska rounds times to milliseconds; the frame size gives the sample back.
+            error = math.remainder(sample - second_frame, frame_size)
+            if abs(error) < (self._stream.time_base or 0) * rate:
+                sample -= round(error)
+            if sample + frame.samples > begin * rate:
+                yield _drop_samples(frame, begin * rate - sample) if sample <= begin * rate else frame
+                yield from frames
 
     @property
     def _has_splices(self) -> bool:
@@ -102,21 +122,15 @@ class Track:
         except av.FFmpegError:
             self.problem = "cut short or damaged"
 
-    def _gapless(self, begin: int) -> Iterator[av.AudioFrame]:
+    def _gapless(self, frames: Iterator[av.AudioFrame], begin: int) -> Iterator[av.AudioFrame]:
         """Yield frames that follow each other without a hole, from second `begin` of the player's clock."""
-        clock, origin, seeking = float(begin), self._origin, begin > 0
-        for frame in self._frames():
-            time, rate = frame.time, frame.sample_rate
+        clock, origin = float(begin), self._origin
+        for frame in frames:
+            time, rate, is_first = frame.time, frame.sample_rate, clock == begin
             gap = 0.0 if time is None else time - origin - clock
-            if seeking:
-                early = -to_steps(gap, rate)
-                if early >= frame.samples:
-                    continue
-                seeking = False
-                frame = _drop_samples(frame, early) if early > 0 else frame
-            if abs(gap) > _GAP_SECONDS and clock > begin and (gap < 0 or (gap > _SPLICE_SECONDS and self._has_splices)):
+            if gap < -_GAP_SECONDS or (gap > _SPLICE_SECONDS and not is_first and self._has_splices):
                 origin += gap  # Joined files restart their timestamps.
-            elif gap > _GAP_SECONDS:
+            elif gap > (0 if is_first else _GAP_SECONDS):
                 self._check_length(clock + gap)
                 yield from _silence(frame, to_steps(gap, rate))
                 clock += gap
@@ -132,7 +146,6 @@ class Track:
 
     def _resample(self, frames: Iterator[av.AudioFrame], rate: int) -> Iterator[Floats]:
         """Gather frames first: a call to the resampler costs more than decoding one frame does."""
-        self._check_length(self.stated_seconds or 0)
         layout = self._stream.layout
         frame = next(frames, None)
         while frame is not None:
@@ -176,9 +189,11 @@ def _drop_samples(frame: av.AudioFrame, count: int) -> av.AudioFrame:
     fifo = av.AudioFifo()
     frame.pts = None
     fifo.write(frame)
-    fifo.read(count)
+    if count:
+        fifo.read(count)
     rest = fifo.read()
     assert rest is not None
+    rest.pts = None
     return rest
 
 

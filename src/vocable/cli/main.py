@@ -14,7 +14,7 @@ from typer import Argument, Option
 import vocable
 from vocable.cli import output
 from vocable.cli.output import counted, near, say
-from vocable.values.defaults import DEFAULT_MIN_SCORE, DEFAULT_PORT
+from vocable.values.defaults import DEFAULT_MIN_SCORE, DEFAULT_PORT, FileFormat
 from vocable.values.errors import VocableError
 
 if TYPE_CHECKING:
@@ -28,11 +28,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-Format = Literal["table", "tsv", "csv", "jsonl", "kwslist", "eaf", "textgrid", "audacity", "clips"]
 IndexOption = Annotated[Path, Option("--index", metavar="DIR", help="The index's folder.")]
 ModelOption = Annotated[str | None, Option(metavar="M", help="A shipped name, a folder or a Hugging Face id.")]
 FormatOption = Annotated[
-    Format | None,
+    Literal["table", FileFormat] | None,
     Option(
         "--format",
         metavar="F",
@@ -162,6 +161,7 @@ def serve(
     host: Annotated[str, Option(help="Any address but this computer's own needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = DEFAULT_PORT,
     token: Annotated[str | None, Option(envvar="VOCABLE_TOKEN", help="The secret that clients must give.")] = None,
+    allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="Another host name to answer to.")] = None,
 ) -> None:
     """Serve the page for listening and reviewing, and its JSON API.
 
@@ -169,7 +169,7 @@ def serve(
     Example:
       vocable serve --index my.index
     """
-    vocable.serve(vocable.Index(folder), host, port, token)
+    vocable.serve(vocable.Index(folder), host, port, token, allow_host or ())
 
 
 @app.command()

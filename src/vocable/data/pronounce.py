@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
 
+from vocable.values.errors import VocableError
+
 Pronunciation = list[list[str]]  # [word][phone]
 
 # Language codes that eSpeak NG spells differently.
@@ -55,13 +57,18 @@ def _romaji(text: str) -> list[str]:
 
 def _phones(words: list[str], language: str) -> list[list[str]]:
     """eSpeak NG's phones, or the letters for a language that it does not speak."""
+    letters = [[] if any(map(str.isdigit, word)) else list(word.replace("'", "")) for word in words]
+    if language in ("ja", "letters") or not words:
+        return letters
     from phonemizer.backend import EspeakBackend
     from phonemizer.logger import get_logger
     from phonemizer.separator import Separator
 
     voice = _VOICES.get(language, language.split("-")[0])
-    if language == "ja" or not words or not EspeakBackend.is_supported_language(voice):
-        return [[] if any(map(str.isdigit, word)) else list(word.replace("'", "")) for word in words]
+    if not EspeakBackend.is_available():
+        raise VocableError("aligning transcripts needs eSpeak NG: install it, or set language = 'letters'")
+    if not EspeakBackend.is_supported_language(voice):
+        return letters
     backend = EspeakBackend(voice, language_switch="remove-flags", logger=get_logger("quiet"))
     spoken = backend.phonemize(words, separator=Separator(phone=" ", word="|"), strip=True)
     return [word.replace("|", " ").split() for word in spoken]

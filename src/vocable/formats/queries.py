@@ -11,6 +11,7 @@ from vocable.audio.decode import has_sound
 from vocable.audio.files import walk
 from vocable.formats.audacity import is_label_file, read_labels
 from vocable.formats.elan import read_elan
+from vocable.formats.praat import read_textgrid
 from vocable.formats.tables import Times, read_table
 from vocable.values.errors import VocableError
 from vocable.values.signals import Audio
@@ -92,8 +93,6 @@ def _labelled(path: Path, tier: str | None, audio: Path | None) -> Labelled | No
         case ".eaf":
             return _from_elan(path, tier, audio)
         case ".textgrid":
-            from vocable.formats.praat import read_textgrid
-
             return _spans(_chosen_tier(path, read_textgrid(path), tier), audio or _recording_beside(path))
         case ".txt" if is_label_file(path):
             return _spans(read_labels(path), audio or _recording_beside(path))

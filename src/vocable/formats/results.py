@@ -6,22 +6,25 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
+from typing import get_args
 
 from vocable.audio.decode import read_audio
 from vocable.audio.encode import wav_bytes
 from vocable.formats.audacity import label_lines
 from vocable.formats.elan import elan_document
 from vocable.formats.listings import LISTINGS
+from vocable.formats.praat import textgrid_bytes
+from vocable.values.defaults import FileFormat
 from vocable.values.errors import VocableError
 from vocable.values.folders import atomic
 from vocable.values.spans import Hit, Interval
 
-ANNOTATIONS = {"eaf": ".eaf", "textgrid": ".TextGrid", "audacity": ".txt"}
-FORMATS = (*LISTINGS, *ANNOTATIONS, "clips")
+_SUFFIXES = {"eaf": ".eaf", "textgrid": ".TextGrid", "audacity": ".txt"}
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
 _NAME_BYTES = 200
-Plan = dict[Path, Callable[[Path], object]]  # how to write each file
+Render = Callable[[Path | None], bytes]  # Gives a file's bytes, told the folder that it will lie in if that is known.
 
 
 def _safe(name: str) -> str:
@@ -46,7 +49,7 @@ def output_names(files: Iterable[Path]) -> dict[Path, Path]:
     ordered = sorted(set(files))
     stems = Counter(file.stem.casefold() for file in ordered)
     folders = [file.parent.parts for file in ordered if stems[file.stem.casefold()] > 1]
-    shared = len(os.path.commonprefix(folders)) if folders else 0
+    shared = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
     parts = ((*(file.parent.parts[shared:] if stems[file.stem.casefold()] > 1 else ()), file.stem) for file in ordered)
     return dict(zip(ordered, _numbered(Path(*map(_safe, own)) for own in parts), strict=True))
 
@@ -72,41 +75,38 @@ def _tiers(hits: Sequence[Hit]) -> dict[str, list[Interval]]:
     return tiers
 
 
-def _write_annotations(form: str, hits: Sequence[Hit], seconds: float, folder: Path, path: Path) -> None:
+def _annotations(form: str, hits: Sequence[Hit], seconds: float, home: Path | None) -> bytes:
     tiers = _tiers(hits)
     if form == "eaf":
-        path.write_bytes(elan_document(tiers, hits[0].file, folder))
-    elif form == "textgrid":
-        from vocable.formats.praat import write_textgrid
-
-        write_textgrid(path, tiers, seconds)
-    else:
-        path.write_bytes(label_lines(x for tier in tiers.values() for x in tier).encode(errors="replace"))
+        return elan_document(tiers, hits[0].file, home or hits[0].file.parent)
+    if form == "textgrid":
+        return textgrid_bytes(tiers, seconds)
+    return label_lines(x for tier in tiers.values() for x in tier).encode(errors="replace")
 
 
-def _write_clip(hit: Hit, path: Path) -> None:
-    path.write_bytes(wav_bytes(read_audio(hit.span, rate=None)))
+def _clip(hit: Hit, home: Path | None) -> bytes:
+    return wav_bytes(read_audio(hit.span, rate=None))
 
 
-def _plan(hits: Sequence[Hit], form: str, out: Path, lengths: Mapping[Path, float]) -> Plan:
+def result_files(hits: Sequence[Hit], form: str, lengths: Mapping[Path, float]) -> dict[Path, Render]:
+    """The files that hold the hits in a format, by relative name."""
+    if form not in get_args(FileFormat):
+        raise VocableError(f"unknown format {form!r}: choose from {', '.join(get_args(FileFormat))}")
     if form in LISTINGS:
         # Excel reads a CSV file as UTF-8 only if it has the mark.
         data = LISTINGS[form](hits).encode("utf-8-sig" if form == "csv" else "utf-8", "surrogateescape")
-        return {out: lambda path: path.write_bytes(data)}
+        return {Path("hits.kwslist.xml" if form == "kwslist" else f"hits.{form}"): lambda home: data}
     names = output_names(hit.file for hit in hits)
     if form == "clips":
         stems = (Path(_safe(h.label or h.query), f"{names[h.file].name}_{h.start:.2f}_ch{h.channel}") for h in hits)
-        return {
-            out / f"{stem}.wav": partial(_write_clip, hit) for stem, hit in zip(_numbered(stems), hits, strict=True)
-        }
+        return {Path(f"{stem}.wav"): partial(_clip, hit) for stem, hit in zip(_numbered(stems), hits, strict=True)}
     by_file = defaultdict(list)
     for hit in hits:
         by_file[hit.file].append(hit)
-    plan: Plan = {}
-    for file, own in by_file.items():
-        target = out / f"{names[file]}{ANNOTATIONS[form]}"
-        plan[target] = partial(_write_annotations, form, own, lengths.get(file, 0.0), target.parent)
-    return plan
+    return {
+        Path(f"{names[file]}{_SUFFIXES[form]}"): partial(_annotations, form, own, lengths.get(file, 0.0))
+        for file, own in by_file.items()
+    }
 
 
 def write_hits(
@@ -118,9 +118,9 @@ def write_hits(
     inputs: Iterable[Path] = (),
 ) -> list[Path]:
     """Every target is checked before the first is written. Recordings and `inputs` are never replaced."""
-    if form not in FORMATS:
-        raise VocableError(f"unknown format {form!r}: choose from {', '.join(FORMATS)}")
-    plan = _plan(hits, form, out, lengths)
+    plan = {
+        out if form in LISTINGS else out / name: render for name, render in result_files(hits, form, lengths).items()
+    }
     if existing := [target for target in plan if os.path.lexists(target)]:
         protected = {os.path.realpath(path) for path in (*inputs, *lengths)}
         for target in existing:
@@ -130,7 +130,7 @@ def write_hits(
                 )
         if not overwrite:
             raise VocableError(f"{existing[0]} exists: choose another --out, or pass --overwrite")
-    for target, write in plan.items():
+    for target, render in plan.items():
         with atomic(target) as scratch:
-            write(scratch)
+            scratch.write_bytes(render(target.parent))
     return list(plan)

@@ -38,6 +38,14 @@ class Recording:
     seconds: float
     channels: int
 
+    def is_current(self) -> bool:
+        """Whether the file on disk is still the one that was indexed."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return False
+        return (status.st_size, status.st_mtime_ns) == (self.size, self.modified)
+
 
 @dataclass(frozen=True)
 class Segment:

@@ -20,7 +20,8 @@ def unit(vectors: Floats) -> Floats:
     return (vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)).astype(np.float32)
 
 
-def _listen(example: Span | Audio, rate: int) -> Audio:
+def listen(example: Span | Audio, rate: int) -> Audio:
+    """An example's samples, up to a little past the longest that a query may be."""
     if isinstance(example, Audio):
         return resample(example, rate)
     # Reading stops just past the limit, so a whole recording given by mistake is refused at once.
@@ -32,7 +33,7 @@ def _listen(example: Span | Audio, rate: int) -> Audio:
 def spoken_part(example: Span | Audio, rate: int) -> Audio:
     """The speech in the example's loudest channel, without the silence around it."""
     name = f"the query {example}" if isinstance(example, Span) else "the query"
-    audio = _listen(example, rate)
+    audio = listen(example, rate)
     if isinstance(example, Span) and example.start and not audio.seconds:
         raise VocableError(f"{name} starts after the end of the recording")
     if audio.seconds > LONGEST_SECONDS:
@@ -43,6 +44,8 @@ def spoken_part(example: Span | Audio, rate: int) -> Audio:
     spoken = spoken_range(samples, audio.rate)
     if spoken is None:
         raise VocableError(f"{name} is silent, or holds only steady noise")
+    if spoken[1] - spoken[0] < SHORTEST_SECONDS * rate:
+        raise VocableError(f"{name} is too short: it holds under {SHORTEST_SECONDS:g} s of sound")
     return Audio(samples[None, spoken[0] : spoken[1]], rate, audio.source, audio.start + spoken[0] / rate)
 
 

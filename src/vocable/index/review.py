@@ -1,4 +1,4 @@
-"""Terms and the decisions on their hits. They lie beside the catalogue, and indexing never touches them."""
+"""Terms and the decisions on their hits. They lie beside the catalogue, and outlast its changes."""
 
 import os
 import sqlite3
@@ -126,35 +126,43 @@ class Review:
             self._name(connection, term)
             connection.execute("DELETE FROM terms WHERE id = ?", (term,))
 
-    def _decisions(self, connection: sqlite3.Connection, term: int, recordings: list[Recording]) -> list[Decision]:
+    def _decisions(self, connection: sqlite3.Connection, term: int) -> list[Decision]:
         name = self._name(connection, term)
-        query = "SELECT id, path, digest, channel, start, end, score, accepted FROM decisions WHERE term = ?"
-        rows = connection.execute(query, (term,)).fetchall()
-        digests = {row[2] for row in rows}
-        by_digest: dict[str, list[Path]] = {}
-        for recording in recordings:
-            if recording.digest in digests:
-                by_digest.setdefault(recording.digest, []).append(recording.path)
-        decisions = []
-        for number, stored, digest, *place, accepted in rows:
-            # A decision follows its recording's content when the file has moved.
-            path, homes = Path(os.fsdecode(stored)), by_digest.get(digest)
-            if homes and path not in homes:
-                path = max(homes, key=lambda home: home.name == path.name)
-            decisions.append(Decision(number, Hit(name, path, *place), bool(accepted)))
-        return decisions
+        query = "SELECT id, path, channel, start, end, score, accepted FROM decisions WHERE term = ?"
+        return [
+            Decision(number, Hit(name, Path(os.fsdecode(path)), *place), bool(accepted))
+            for number, path, *place, accepted in connection.execute(query, (term,))
+        ]
 
     def decisions(self, term: int) -> list[Decision]:
-        recordings = list(self._store.recordings().values())
         with self._open() as connection:
-            return self._decisions(connection, term, recordings)
+            return self._decisions(connection, term)
+
+    def follow_recordings(self) -> None:
+        """Keep each decision with its recording: by path when the content changed, by content when it moved."""
+        if not self._path.exists():
+            return
+        by_path = {recording.path: recording for recording in self._store.recordings().values()}
+        by_digest: dict[str, list[Recording]] = {}
+        for recording in by_path.values():
+            by_digest.setdefault(recording.digest, []).append(recording)
+        with self._open(write=True) as connection:
+            changes = []
+            for number, stored, digest in connection.execute("SELECT id, path, digest FROM decisions").fetchall():
+                path = Path(os.fsdecode(stored))
+                here, twins = by_path.get(path), by_digest.get(digest, [])
+                if twins and not (here and here.digest == digest):
+                    here = max(twins, key=lambda twin: twin.path.name == path.name)
+                if here and (here.path, here.digest) != (path, digest):
+                    changes.append((os.fsencode(here.path), here.digest, number))
+            connection.executemany("UPDATE decisions SET path = ?, digest = ? WHERE id = ?", changes)
 
     def decide(self, term: int, hit: Hit, accepted: bool | None) -> None:
         """Replace any earlier decision on the same utterance. None takes it back."""
-        recordings = list(self._store.recordings().values())
+        recordings = self._store.recordings().values()
         digest = next((recording.digest for recording in recordings if recording.path == hit.file), "")
         with self._open(write=True) as connection:
-            for earlier in self._decisions(connection, term, recordings):
+            for earlier in self._decisions(connection, term):
                 if earlier.hit.file == hit.file and same_utterance(earlier.hit, hit):
                     connection.execute("DELETE FROM decisions WHERE id = ?", (earlier.id,))
             if accepted is not None:

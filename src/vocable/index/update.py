@@ -83,7 +83,7 @@ def _sort_out(
         with suppress(OSError):  # Decoding will name the cause.
             status, before = path.stat(), by_path.get(path)
             sizes[path] = status.st_size
-            if before and (before.size, before.modified) == (status.st_size, status.st_mtime_ns):
+            if before and before.is_current():
                 report.unchanged.append(path)
                 del sizes[path]
             elif not before and status.st_size in known_sizes and path.is_file():

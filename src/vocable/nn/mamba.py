@@ -33,7 +33,7 @@ def scan_matrix(b: Tensor, c: Tensor, step: Tensor, rate: Tensor, reverse: bool)
     elapsed = forgetting.cumsum(dim=-1)
     if reverse:
         elapsed = forgetting - elapsed
-    decay = (elapsed[..., None, :] - elapsed[..., :, None]).clamp(_FORGOTTEN, 0).exp()
+    decay = (elapsed[..., None, :] - elapsed[..., :, None]).clamp(_FORGOTTEN, 0.0).exp()
     affinity = c @ b.transpose(1, 2)
     affinity = affinity.triu() if reverse else affinity.tril()
     return affinity[:, None] * step[..., None, :] * decay

@@ -62,11 +62,12 @@ def fit(task: Task[Batch], schedule: Schedule, folder: Path, device: torch.devic
     task.model.to(device).train()
     updates = task.updates()
     optimizers = [optimizer for update in updates for optimizer in update.optimizers]
-    rates = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     checkpoint = folder / "checkpoint.safetensors"
     done = load_checkpoint(checkpoint, task.model, optimizers) if checkpoint.exists() else 0
     if done >= schedule.steps:
         return
+    # Only now, because loading replaces the groups.
+    rates = [(group, group["lr"]) for optimizer in optimizers for group in optimizer.param_groups]
     leads, saved = rank() == 0, time.monotonic()
     with ExitStack() as stack:
         columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[loss]}"))

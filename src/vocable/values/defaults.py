@@ -1,4 +1,7 @@
-"""Defaults that help texts show. This module imports nothing, so help appears at once."""
+"""Defaults and choices that help texts show. Nothing slow is imported here, so help appears at once."""
 
+from typing import Literal
+
+FileFormat = Literal["tsv", "csv", "jsonl", "kwslist", "eaf", "textgrid", "audacity", "clips"]
 DEFAULT_MIN_SCORE = 0.5
 DEFAULT_PORT = 8642

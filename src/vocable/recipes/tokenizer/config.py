@@ -32,6 +32,7 @@ class Stage:
     batch: int
     distil: float = 0.0
     contrast: float = 0.0
+    phones: float = 0.0  # classifying frames, where transcripts were aligned here
     commitment: float = 0.0
     ctc: float = 0.0  # as a share of the contrastive term
     prediction: float = 0.0

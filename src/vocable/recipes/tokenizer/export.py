@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import safetensors.numpy
+import safetensors.torch
 import torch
 from onnxruntime import quantization
-from safetensors.numpy import save_file as save_arrays
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from vocable.models.tokenizer import SearchTokenizer, TokenizerConfig
@@ -108,13 +108,15 @@ def export(model: SearchTokenizer, folder: Path, examples: Sequence[Floats] | No
         else:
             _to_int8(encoder, np.stack(examples).reshape(len(examples), -1, step), folder / ENCODER)
         onnx.save(_graph(_Codes(model), "vectors", torch.randn(7, config.dimension)), folder / QUANTIZER)
-    save_file({name: value.half() for name, value in model.state_dict().items()}, folder / WEIGHTS)
+    # Written as bytes, because safetensors' own files can be read by their owner alone.
+    (folder / WEIGHTS).write_bytes(safetensors.torch.save({name: x.half() for name, x in model.state_dict().items()}))
     write_tables(model, folder, None)
 
 
 def write_tables(model: SearchTokenizer, folder: Path, calibration: Calibration | None) -> None:
     tables = {"tokens": model.codebook.codes.numpy(), "residuals": model.residual.centres.numpy()}
-    save_arrays(tables | ({"cohort": calibration.cohort.astype(np.float16)} if calibration else {}), folder / TABLES)
+    tables |= {"cohort": calibration.cohort.astype(np.float16)} if calibration else {}
+    (folder / TABLES).write_bytes(safetensors.numpy.save(tables))
     fields = {"kind": "search-tokenizer", "clock": asdict(clock_of(model.config)), "config": asdict(model.config)}
     MODEL.write(folder, fields | {"calibration": calibration and calibration.weights})
 
@@ -122,5 +124,5 @@ def write_tables(model: SearchTokenizer, folder: Path, calibration: Calibration 
 def load_tokenizer(folder: Path) -> SearchTokenizer:
     """The PyTorch definition, rebuilt from a model folder alone."""
     model = SearchTokenizer(parse_settings(TokenizerConfig, MODEL.read(folder)["config"], MODEL.manifest(folder)))
-    model.load_state_dict(load_file(folder / WEIGHTS))
+    model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
     return model.eval()

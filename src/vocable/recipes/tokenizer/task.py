@@ -1,11 +1,12 @@
 """One stage of the tokenizer's training: its batches and its losses."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from vocable.data.augment import Augmenter
 from vocable.data.crops import features_at
@@ -14,6 +15,7 @@ from vocable.nn import mel
 from vocable.nn.losses import aligned_prediction, blank_free_ctc, frame_contrast
 from vocable.recipes.tokenizer.config import Stage
 from vocable.recipes.tokenizer.pairing import match_frames
+from vocable.recipes.tokenizer.phones import PhoneLoss
 from vocable.recipes.tokenizer.sampling import Sampler, View
 from vocable.recipes.tokenizer.teacher import Features
 from vocable.training.loop import Update
@@ -32,15 +34,22 @@ class Batch:
 
 @dataclass(eq=False)
 class StageTask:
-    model: SearchTokenizer
+    tokenizer: SearchTokenizer
     stage: Stage
     optimizer: OptimizerConfig
     sampler: Sampler
     augmenter: Augmenter
     targets: Features | None
+    phones: tuple[PhoneLoss, Features] | None = None  # with each utterance's labels
+
+    @cached_property
+    def model(self) -> nn.Module:
+        if self.phones is None:
+            return self.tokenizer
+        return nn.ModuleDict({"tokenizer": self.tokenizer, "phones": self.phones[0]})
 
     def batch(self, random: np.random.Generator) -> Batch:
-        config, device = self.model.config, self.model.codebook.sums.device
+        config, device = self.tokenizer.config, self.tokenizer.codebook.sums.device
         if self.stage.contrast:
             *views, numbers = self.sampler.pairs(self.stage.batch, random)
             labels = torch.from_numpy(numbers).to(device)
@@ -59,16 +68,24 @@ class StageTask:
         return [Update(self.optimizer.build(self.model), self._losses)]
 
     def _losses(self, batch: Batch) -> dict[str, Tensor]:
-        outputs = [self.model.encoder(mels) for mels in batch.mels]
+        outputs = [self.tokenizer.encoder(mels) for mels in batch.mels]
         with torch.autocast(outputs[0].device.type, enabled=False):
             stage, terms = self.stage, {}
             frames = torch.cat([output.flatten(0, 1) for output in outputs])
-            self.model.codebook.update(frames.detach())
+            self.tokenizer.codebook.update(frames.detach())
             if stage.distil:
                 targets = torch.cat([target.flatten(0, 1) for target in batch.targets])
                 terms["distil"] = stage.distil * (1 - (frames * targets).sum(-1)).mean()
+            if self.phones:
+                loss, labels = self.phones
+                rows = [
+                    features_at(labels, v.crops, y.shape[1]).ravel() for v, y in zip(batch.views, outputs, strict=True)
+                ]
+                terms["phones"] = stage.phones * loss(
+                    frames, torch.from_numpy(np.concatenate(rows)).to(frames.device).long()
+                )
             if stage.commitment:
-                terms["commitment"] = stage.commitment * self.model.remainders(frames)[1].square().mean()
+                terms["commitment"] = stage.commitment * self.tokenizer.remainders(frames)[1].square().mean()
             return terms | (self._pair_losses(batch, outputs) if stage.contrast else {})
 
     def _pair_losses(self, batch: Batch, outputs: list[Tensor]) -> dict[str, Tensor]:
@@ -84,7 +101,7 @@ class StageTask:
         terms = {"contrast": stage.contrast * contrast}
         if not (stage.ctc or stage.prediction):
             return terms
-        log_probs = [(self.model.codebook(output) / stage.code_temperature).log_softmax(-1) for output in outputs]
+        log_probs = [(self.tokenizer.codebook(output) / stage.code_temperature).log_softmax(-1) for output in outputs]
         tokens = [x.argmax(-1) for x in log_probs]
         if stage.prediction:
             both_ways = sum(aligned_prediction(log_probs[i], tokens[1 - i], matches[i]) for i in (0, 1))

@@ -12,6 +12,7 @@ from vocable.recipes.settings import pin_settings
 from vocable.recipes.tokenizer.config import TokenizerRecipe
 from vocable.recipes.tokenizer.finish import finish
 from vocable.recipes.tokenizer.material import Material
+from vocable.recipes.tokenizer.phones import PhoneLoss, phone_labels
 from vocable.recipes.tokenizer.task import StageTask
 from vocable.recipes.tokenizer.teacher import Features, Head, HeadTask
 from vocable.training.loop import fit
@@ -41,8 +42,19 @@ def train_stages(material: Material, out: Path) -> SearchTokenizer:
     targets = teacher_targets(material, out)
     torch.manual_seed(recipe.seed)
     model = SearchTokenizer(recipe.model)
+    phones = None
+    if any(stage.phones for stage in recipe.stages):
+        phones = PhoneLoss(recipe.model.dimension), phone_labels(material.pool.entries, material.units("phones"))
     for number, stage in enumerate(recipe.stages):
-        task = StageTask(model, stage, recipe.optimizer, material.sampler, material.augmenter, targets)
+        task = StageTask(
+            model,
+            stage,
+            recipe.optimizer,
+            material.sampler,
+            material.augmenter,
+            targets,
+            phones if stage.phones else None,
+        )
         seed = int(np.random.default_rng([recipe.seed, number]).integers(2**31))
         fit(task, stage.schedule, out / "stages" / stage.name, material.device, seed)
     return model.cpu().eval()

@@ -1,0 +1,1 @@
+"""The page for listening and reviewing, and its JSON API."""
