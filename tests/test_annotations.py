@@ -20,9 +20,10 @@ from vocable import Hit, Span, VocableError, read_audio
 from vocable.formats.audacity import label_lines, read_labels
 from vocable.formats.elan import elan_document, read_elan
 from vocable.formats.listings import LISTINGS
+from vocable.formats.names import output_names
 from vocable.formats.praat import read_textgrid, textgrid_bytes
 from vocable.formats.queries import read_queries
-from vocable.formats.results import output_names, write_hits
+from vocable.formats.results import write_hits
 from vocable.values.spans import Interval
 
 AWKWARD = ["<script>alert(1)</script>", "=1+1", 'say "ʔa" & go']
@@ -61,6 +62,7 @@ def eaf(media):
 <TIER TIER_ID="parts" PARENT_REF="words">{timed("a4", 1, 2, "ʔ")}{timed("a5", 2, 3, "a")}</TIER>
 <TIER TIER_ID="gloss" PARENT_REF="words">{referring("a6", "a2", "water")}</TIER>
 <TIER TIER_ID="class" PARENT_REF="gloss">{referring("a7", "a6", "noun")}</TIER>
+<TIER TIER_ID="morphs" PARENT_REF="words">{referring("a8", "a1", "x")}{referring("a9", "a1", "y")}</TIER>
 </ANNOTATION_DOCUMENT>"""
 
 
@@ -80,6 +82,8 @@ def test_elan_queries(talk, tmp_path, media):
     assert read_queries([file], tier="gloss")[0].examples[0].file == talk
     with pytest.raises(VocableError, match="--tier: 'words', 'parts', 'gloss', 'class'"):
         spans(file)
+    with pytest.raises(VocableError, match="no times of their own"):
+        spans(file, tier="morphs")
 
 
 def test_elan_without_its_recording_asks_for_it(talk, tmp_path):
@@ -158,11 +162,13 @@ def test_audacity_queries(talk):
 def test_an_annotation_file_searches_and_is_never_changed(prompts, tmp_path):
     recording, seven = Path(shutil.copy(CARDS / "cards5.flac", tmp_path)), word_in("cards5", "seven")
     blip = Interval(0.0, 0.02, "too short to use")
-    (notes := tmp_path / "prompt08.eaf").write_bytes(before := elan_document({"w": [blip, seven]}, recording, tmp_path))
+    (notes := tmp_path / "prompt08.hits.eaf").write_bytes(
+        before := elan_document({"w": [blip, seven]}, recording, tmp_path)
+    )
     arguments = ("search", notes, "--index", prompts.folder, "--top", 1, "--min-score", 0, "--format", "eaf")
     result = run(*arguments, "--out", tmp_path / "hits")
     assert (result.returncode, result.stderr.count("too short")) == (0, 1)
-    assert list(read_elan(tmp_path / "hits" / "prompt08.eaf").tiers) == ["seven"]
+    assert list(read_elan(tmp_path / "hits" / "prompt08.hits.eaf").tiers) == ["seven"]
     assert "never replaced" in run(*arguments, "--out", tmp_path, "--overwrite").stderr
     assert notes.read_bytes() == before
 
@@ -255,6 +261,17 @@ def test_no_cell_is_a_formula(hits, form, separator):
     assert queries == [AWKWARD[0], "'=1+1", AWKWARD[2], "./=cmd.wav", "./@a.wav", "a\r=1;=2"]
 
 
+def test_kwslist_keeps_files_apart_and_honours_decisions():
+    hits = [Hit("dog", Path(folder, "t.wav"), 1, 1, 2, 0.1, accepted=True) for folder in "AB"]
+    [group] = ElementTree.fromstring(LISTINGS["kwslist"](hits))
+    assert [(kw.get("file"), kw.get("decision")) for kw in group] == [("A/t", "YES"), ("B/t", "YES")]
+
+
+def test_queries_with_one_stem_get_their_own_labels():
+    labels = [query.label for query in read_queries(["cat/1.wav", "dog/1.wav", "fox.wav"])]
+    assert labels == ["cat/1.wav", "dog/1.wav", "fox"]
+
+
 def test_json_lines(hits, talk):
     last = json.loads(LISTINGS["jsonl"](hits).splitlines()[-1])
     assert last == {"query": AWKWARD[0], "file": str(talk), "channel": 1, "start": 1.4, "end": 1.9, "score": 0.9}
@@ -269,10 +286,10 @@ def test_clips_hold_their_hits_and_stay_in_their_folder(talk, tmp_path):
 
 
 def test_nothing_is_overwritten_unasked(hits, talk, tmp_path):
-    (tmp_path / "my talk.txt").write_text("mine")
+    (tmp_path / "my talk.hits.txt").write_text("mine")
     with pytest.raises(VocableError, match="--overwrite"):
         write_hits([replace(hits[0], file=tmp_path / "a.wav"), *hits], "audacity", tmp_path, {})
-    assert ((tmp_path / "my talk.txt").read_text(), (tmp_path / "a.txt").exists()) == ("mine", False)
+    assert ((tmp_path / "my talk.hits.txt").read_text(), (tmp_path / "a.hits.txt").exists()) == ("mine", False)
     with pytest.raises(VocableError, match="never replaced"):
         write_hits(hits, "csv", talk, {talk: 9.0}, overwrite=True)
     [file] = write_hits(hits, "audacity", tmp_path, {}, overwrite=True)

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import tracemalloc
+import wave
 
 import numpy as np
 import pytest
@@ -65,13 +66,14 @@ def test_sphere(index, tmp_path):
         ([OTHER, TALK], {2}),
         ([TALK, -TALK], {1}),
         ([0 * TALK, TALK], {2}),
+        ([TALK / 4, TALK], {2}),
         ([TALK, 0.3 * np.roll(TALK, 80) + 0.01 * OTHER], {1, 2}),
         ([OTHER] * 5 + [0 * TALK] * 5 + [TALK, OTHER], {11}),
     ],
-    ids=["a speaker a side", "opposite phase", "one dead side", "heard on both sides", "twelve tracks"],
+    ids=["a speaker a side", "opposite phase", "one dead side", "bleed", "heard on both sides", "twelve tracks"],
 )
 def test_channels_lose_nothing_and_repeat_nothing(index, tmp_path, rows, channels):
-    hits = search(index, save(tmp_path / "call.wav", np.stack(rows)))
+    hits = search(index, save(tmp_path / "call.wav", np.stack(rows), "pcm_f32le"))
     assert middles(hits) == at(TALK_MIDDLES)
     assert {hit.channel for hit in hits} <= channels
 
@@ -120,6 +122,7 @@ def test_files_joined_end_to_end(index, tmp_path, name, codec, rates):
         ("a.mkv", "flac", 44100),
         ("a.webm", "libopus", 48000),
         ("a.ts", "mp2", 48000),
+        ("a.wav", "adpcm_ima_wav", 22050),
     ],
 )
 def test_a_span_equals_that_slice_of_the_whole(tmp_path, name, codec, rate):
@@ -130,7 +133,7 @@ def test_a_span_equals_that_slice_of_the_whole(tmp_path, name, codec, rate):
         np.testing.assert_allclose(read_audio(Span(file, start, end)).samples, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("size", [b"\0\0\0\0", b"\xff\xff\xff\xff"])
+@pytest.mark.parametrize("size", [b"\0\0\0\0", b"\xff\xff\xff\xff", b"\0\x7d\0\0"])
 def test_a_wav_whose_sizes_were_never_filled_in(index, tmp_path, size):
     data = bytearray(save(tmp_path / "a.wav", TALK).read_bytes())
     where = data.index(b"data") + 4
@@ -141,13 +144,46 @@ def test_a_wav_whose_sizes_were_never_filled_in(index, tmp_path, size):
 
 
 @pytest.mark.parametrize(
-    ("name", "codec"), [("a.wav", "pcm_s16le"), ("a.flac", "flac"), ("a.mp3", "libmp3lame"), ("a.mkv", "flac")]
+    ("name", "codec", "video"),
+    [
+        ("a.wav", "pcm_s16le", False),
+        ("a.flac", "flac", False),
+        ("a.mp3", "libmp3lame", False),
+        ("a.opus", "libopus", False),
+        ("a.mkv", "flac", True),
+    ],
 )
-def test_a_file_cut_short_is_indexed_and_reported(index, tmp_path, name, codec):
-    file = save(tmp_path / name, TALK, codec)
-    os.truncate(file, file.stat().st_size // 2)
+def test_a_file_cut_short_is_indexed_and_reported(index, tmp_path, name, codec, video):
+    file = save(tmp_path / name, TALK, codec, video=video)
+    os.truncate(file, file.stat().st_size * 6 // 10)
     assert "cut short" in index.add(file).partial[file]
     assert middles(index.search(FORWARD)) == at(TALK_MIDDLES[:1])
+
+
+def test_a_whole_file_of_guessed_length_is_not_called_short(index, tmp_path):
+    file = save(tmp_path / "a.aac", np.pad(TALK, (5 * RATE, 0)), "aac", 44100, form="adts")
+    assert middles(search(index, file)) == at(np.add(TALK_MIDDLES, 5))
+
+
+def test_tags_after_a_wavs_sound_are_not_sound(tmp_path):
+    file = save(tmp_path / "a.wav", TALK)
+    file.write_bytes(file.read_bytes() + b"iXML" + (5000).to_bytes(4, "little") + b"x" * 5000)
+    assert read_audio(Span(file)).samples.shape == (1, len(TALK))
+
+
+def test_a_file_that_fails_midway_stops_nothing_else(index, tmp_path):
+    with wave.open(str(wide := tmp_path / "wide.wav"), "wb") as file:
+        file.setparams((65, 2, 8000, 0, "NONE", ""))
+        file.writeframes(bytes(range(130)) * 800)
+    report = index.add([wide, good := save(tmp_path / "good.wav", TALK)])
+    assert (report.added, list(report.skipped)) == ([good], [wide])
+
+
+def test_overlapping_timestamps_keep_one_clock(tmp_path):
+    file = save(tmp_path / "a.mkv", np.tile(TALK, 5), gap=(10, -0.2))
+    whole, span = read_audio(Span(file)).samples[0], read_audio(Span(file, 40, 41)).samples[0]
+    assert len(whole) / RATE == pytest.approx(5 * len(TALK) / RATE - 0.2, abs=0.002)
+    assert np.correlate(whole[39 * RATE : 42 * RATE], span).argmax() / RATE == pytest.approx(1, abs=0.002)
 
 
 def test_memory_does_not_grow_with_length(index, tmp_path):

@@ -38,6 +38,25 @@ def test_a_second_run_takes_only_what_changed(index, tmp_path):
     assert sorted(hit.file for hit in index.search(FORWARD)) == [changed, new, new, same, same]
 
 
+def test_an_edited_copy_is_not_taken_for_a_move(index, tmp_path):
+    long = np.tile(TALK, 4)
+    index.add(original := save(tmp_path / "audio" / "a.wav", long))
+    original.unlink()
+    long[200_000:200_400] = 0
+    report = index.add(edited := save(tmp_path / "redacted" / "a.wav", long))
+    assert (report.added, report.moved, report.missing) == ([edited], [], [original])
+    index.add(edited, prune=True)
+    assert list(index.lengths()) == [edited]
+
+
+def test_a_file_has_one_name_however_its_folder_is_reached(index, tmp_path):
+    file = save(tmp_path / "drive" / "a.wav", TALK[:RATE])
+    (tmp_path / "archive").mkdir()
+    (tmp_path / "archive" / "link").symlink_to(file.parent)
+    index.add(tmp_path / "archive")
+    assert index.add(file.parent).unchanged == index.remove(tmp_path / "archive" / "link") == [file]
+
+
 def test_a_file_that_breaks_keeps_its_earlier_tokens(index, tmp_path):
     file = save(tmp_path / "a.wav", TALK)
     index.add(file)

@@ -96,7 +96,7 @@ def test_from_a_query_to_an_exported_file(page, own_prompts, tmp_path):
         "forward"
     )
     word = word_in(Path(accepted).stem, "forward")
-    assert (file.stem, label) == (Path(accepted).stem, "forward")
+    assert (file.stem, label) == (f"{Path(accepted).stem}.hits", "forward")
     assert (start / 1000, end / 1000) == pytest.approx((word.start, word.end), abs=0.1)
 
 

@@ -69,10 +69,15 @@ def test_a_manifest_however_it_is_saved(folder, data):
 
 @pytest.mark.parametrize(
     ("start", "end", "expected"),
-    [("1:02.5", "0:01:03", (62.5, 63)), ("1.234,5", "1 235", (1234.5, 1235)), ("1.250", "1.750", (1.25, 1.75))],
+    [
+        ("1:02.5", "0:01:03", (62.5, 63)),
+        ("1.234,5", "1 235", (1234.5, 1235)),
+        ("1.250", "1.750", (1.25, 1.75)),
+        ("1.5E-01", "2", (0.15, 2)),
+    ],
 )
 def test_times(folder, start, end, expected):
-    (folder / "times.csv").write_text(f"Word;File;Start time (s);End_Time\nx;a.wav;{start};{end}\n")
+    (folder / "times.csv").write_text(f"Word;File;Start time (s);EndTime\nx;a.wav;{start};{end}\n")
     [span] = read_queries([folder / "times.csv"])[0].examples
     assert (span.start, span.end) == expected
 
@@ -88,7 +93,9 @@ def test_times(folder, start, end, expected):
         (b"word,file,start,end\nx,a.wav,3,2\n", "line 2: the end, 2, is not after"),
         (b"word,file,start,end\nx,a.wav,3,\n", "line 2: each row needs"),
         (b"word,file\n\nx,gone.wav\n", "line 3: there is no file"),
-        (b'word,file\n"x,a.wav\ny,a.wav\n', "line"),
+        (b'word\tfile\tgloss\nx\ta.wav\t"a pet\ny\ta.wav\t\n', "stray quote"),
+        (b"word,file,t0,t1\nx,a.wav,1,2\ny,a.wav,3,4\n", "one whole file for several words"),
+        (b"word,file,start(ms),end(ms)\nx,a.wav,1500,2500\n", "is the column"),
         (b"word,word,file\nx,y,a.wav\n", "two columns named 'word'"),
         (b"dog\ncat\n", "needs a header row with the columns 'word' and 'file'"),
         (b"word,file\n", "there is no query"),

@@ -17,8 +17,10 @@ import vocable
 from vocable import Index, VocableError
 from vocable.data.align import Transcribed, align
 from vocable.data.pronounce import pronounce
+from vocable.data.sources import Source
 from vocable.formats.praat import textgrid_bytes
 from vocable.models.pretrained import PretrainedEncoder
+from vocable.models.tokenizer import SearchTokenizer
 from vocable.recipes.settings import find_recipe, read_settings
 from vocable.recipes.tokenizer.config import TokenizerRecipe
 from vocable.recipes.tokenizer.export import export, load_tokenizer
@@ -89,8 +91,8 @@ def test_a_resumed_run_equals_an_unbroken_one(data, recipe, tmp_path, monkeypatc
 
 def test_training_lowers_each_stages_losses(data, recipe, tmp_path):
     material = Material(recipe, data, data / "cache", CPU)
-    before = train_stages(material, tmp_path / "short")
-    longer = tuple(replace(stage, schedule=loop.Schedule(40)) for stage in recipe.stages[1:])
+    before = SearchTokenizer(recipe.model)
+    longer = tuple(replace(stage, schedule=loop.Schedule(60)) for stage in recipe.stages[1:])
     after = train_stages(Material(replace(recipe, stages=longer), data, data / "cache", CPU), tmp_path / "long")
 
     def losses(model):
@@ -163,6 +165,8 @@ def test_two_processes_agree_with_one(tmp_path):
         ("negatives = ", "negativs = ", "pairs.negativs: unknown key"),
         ('path = "cards"', 'path = "gone"', "gone is missing"),
         ('"words.ctm"', '"grids"', "names no recording of prompts"),
+        ('language = "letters"', "", "give its language"),
+        ("[model]", 'noise = "gone"\n[model]', "no recorded noise"),
         ("[model]", "[model", "not a TOML file"),
     ],
 )
@@ -178,6 +182,13 @@ def test_word_times_beyond_their_audio_are_refused(data, recipe, tmp_path):
     corpora = (replace(recipe.corpora[0], word_times=str(tmp_path / "late.ctm")),)
     with pytest.raises(VocableError, match=r"ends at 340\.00 s, but prompt01 lasts"):
         Material(replace(recipe, corpora=corpora), data, data / "cache", CPU)
+
+
+def test_a_changed_corpus_gets_a_new_bank_and_other_files_are_passed_over(tmp_path):
+    (corpus := shutil.copytree(CARDS, tmp_path / "corpus")).joinpath("README").write_text("Notes")
+    assert len(Source("corpus").bank(tmp_path, tmp_path / "cache").entries) == 5
+    (corpus / "cards1.flac").unlink()
+    assert len(Source("corpus").bank(tmp_path, tmp_path / "cache").entries) == 4
 
 
 def test_the_shipped_recipe_describes_the_shipped_model():

@@ -4,6 +4,7 @@ import io
 import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import httpx
 import numpy as np
@@ -69,9 +70,9 @@ def test_decisions_replace_each_other_and_can_be_taken_back(client):
 def test_accepted_hits_sharpen_the_query(own_prompts):
     reviewer = Reviewer(own_prompts)
     term = reviewer.add_example("forward", Span(FORWARD))
-    before = [judged.hit for judged in reviewer.hits(term)]
+    before = reviewer.hits(term)
     reviewer.decide(term, before[0], True)
-    after = {hit.file: hit.score for hit, accepted in reviewer.hits(term) if accepted is None}
+    after = {hit.file: hit.score for hit in reviewer.hits(term) if hit.accepted is None}
     assert all(after[hit.file] > hit.score for hit in before[1:])
 
 
@@ -96,6 +97,22 @@ def test_decisions_survive_moves_changes_and_removal(index, tmp_path):
     assert verdicts()[:2] == [(str(moved), True), (str(moved), None)]
 
 
+def test_a_decision_stays_with_its_sound(index, tmp_path):
+    talk = save(tmp_path / "audio" / "talk.wav", TALK)
+    index.add(talk)
+    reviewer = Reviewer(index)
+    term = reviewer.add_example("forward", Span(FORWARD))
+    reviewer.decide(term, hit := replace(reviewer.hits(term)[0], accepted=True), True)
+    index.add(backup := shutil.copy(talk, tmp_path / "backup.wav"))
+    index.add(save(talk, 0.5 * TALK, "pcm_mulaw", 22050))
+    assert reviewer.accepted() == [hit]
+    index.remove(backup)
+    index.add(save(talk, np.roll(TALK, 20_000)))
+    assert reviewer.accepted() == []
+    index.add(save(talk, TALK))
+    assert reviewer.accepted() == [hit]
+
+
 def test_export_by_http_and_by_command(client, own_prompts):
     assert "accept some hits" in client.get("/api/export?format=eaf").json()["detail"]
     term = add_term(client, "=1+1")
@@ -103,7 +120,7 @@ def test_export_by_http_and_by_command(client, own_prompts):
     for hit, accepted in zip(hits, (True, True, False), strict=False):
         decide(client, term, hit, accepted)
     with zipfile.ZipFile(io.BytesIO(client.get("/api/export?format=textgrid").content)) as archive:
-        assert archive.namelist() == ["prompt02.TextGrid", "prompt03.TextGrid"]
+        assert archive.namelist() == ["prompt02.hits.TextGrid", "prompt03.hits.TextGrid"]
     table = client.get("/api/export?format=tsv").text
     assert table == run("export", "--index", own_prompts.folder, "--format", "tsv").stdout
     query, _, _, start, end, _ = table.splitlines()[1].split("\t")
@@ -140,6 +157,7 @@ def test_terms_are_renamed_extended_and_deleted(client):
         ("GET", "/api/recordings/1/audio?start=nan&end=1", {}, 422),
         ("GET", "/api/recordings/1/audio?start=0&end=9999", {}, 400),
         ("GET", "/api/recordings/1/audio?start=0&end=1&channel=2", {}, 400),
+        ("PATCH", "/api/terms/1", {"content": b"\xe9"}, 422),
         ("GET", "/..%2Fserver.py", {}, 404),
         ("GET", "/api/terms/5/hits", {}, 404),
     ],

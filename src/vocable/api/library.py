@@ -65,10 +65,15 @@ class Index:
     def _packing(self) -> Packing:
         return Packing(self.tokenizer.codebooks)
 
-    def add(self, audio: PathLike | Iterable[PathLike], progress: Progress | None = None) -> IndexReport:
-        """Index files and folders, taking only what is new or changed. Unusable files go in the report."""
+    def add(
+        self, audio: PathLike | Iterable[PathLike], progress: Progress | None = None, prune: bool = False
+    ) -> IndexReport:
+        """Index files and folders, taking only what is new or changed. Unusable files go in the report.
+
+        `progress` is told the seconds of audio done and expected. `prune` drops recordings that are no longer on disk.
+        """
         given = _paths(audio)
-        files = list(dict.fromkeys(walk(map(absolute, given), avoid=[self.folder])))
+        files = list(dict.fromkeys(map(absolute, walk(given, avoid=[self.folder]))))
         if not files:
             raise VocableError(f"there are no files in {', '.join(map(str, given)) or 'an empty list'}")
         if not holds_index(self.folder):
@@ -80,9 +85,13 @@ class Index:
                 self.folder, [model / name for name in MODEL_FILES if (model / name).exists()], fingerprint(model)
             )
         try:
-            return update(self.store, self.tokenizer, self._packing, files, progress)
+            report = update(self.store, self.tokenizer, self._packing, files, progress)
         finally:
             Review(self.store).follow_recordings()
+        if prune and report.missing:
+            self.remove(report.missing)
+            report.missing = []
+        return report
 
     def search(
         self,
@@ -172,6 +181,7 @@ class Index:
                 raise VocableError(f"the index {self.folder} holds nothing under {', '.join(map(str, sorted(roots)))}")
             writer.remove(doomed)
             writer.tidy(thorough=True)
+        Review(self.store).follow_recordings()
         return list(doomed.values())
 
     def verify(self, repair: bool = False) -> list[Path]:

@@ -3,7 +3,6 @@
 import io
 import wave
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +15,6 @@ from vocable.values.signals import Audio
 from vocable.values.spans import Hit, Query, Span, same_utterance
 
 _SHARPENING_HITS = 8
-
-
-class Judged(NamedTuple):
-    hit: Hit
-    accepted: bool | None  # None until someone decides
 
 
 def _from_wav(data: bytes) -> Audio:
@@ -45,19 +39,19 @@ class Reviewer:
         centred = speech.samples - speech.samples.mean()
         return self.saved.add_example(name, wav_bytes(Audio(centred * 0.9 / np.abs(centred).max(), speech.rate)))
 
-    def hits(self, term: int, top: int | None = None, min_score: float = DEFAULT_MIN_SCORE) -> list[Judged]:
+    def hits(self, term: int, top: int | None = None, min_score: float = DEFAULT_MIN_SCORE) -> list[Hit]:
         """Every decided hit, and the `top` undecided ones. Accepted hits join the examples, and sharpen the query."""
         name, examples = self.saved.examples(term)
-        decisions = sorted(self.saved.decisions(term), key=lambda decision: -decision.hit.score)
-        accepted = [decision.hit for decision in decisions if decision.accepted]
+        decisions = sorted(self.saved.decisions(term), key=lambda decision: -decision.score)
+        accepted = [decision for decision in decisions if decision.accepted]
         spread = accepted[:: len(accepted) // (_SHARPENING_HITS + 1) + 1]
         spoken = (*map(_from_wav, examples.values()), *(hit.span for hit in spread if has_sound(hit.file)))
         found = self.index.search(Query(name, spoken, optional=True), top and top + len(decisions), min_score)
         decided: dict[Path, list[Hit]] = {}
         for decision in decisions:
-            decided.setdefault(decision.hit.file, []).append(decision.hit)
+            decided.setdefault(decision.file, []).append(decision)
         fresh = [hit for hit in found if not any(same_utterance(hit, other) for other in decided.get(hit.file, []))]
-        return [Judged(d.hit, d.accepted) for d in decisions] + [Judged(hit, None) for hit in fresh[:top]]
+        return decisions + fresh[:top]
 
     def decide(self, term: int, hit: Hit, accepted: bool | None) -> None:
         """Accept or reject a hit; None takes the decision back."""
@@ -66,5 +60,5 @@ class Reviewer:
     def accepted(self, term: int | None = None) -> list[Hit]:
         """The accepted hits of one term, or of all, in the order of the recordings."""
         terms = [known.id for known in self.terms()] if term is None else [term]
-        hits = [decision.hit for number in terms for decision in self.saved.decisions(number) if decision.accepted]
+        hits = [decision for number in terms for decision in self.saved.decisions(number) if decision.accepted]
         return sorted(hits, key=lambda hit: (hit.query, hit.file, hit.start))

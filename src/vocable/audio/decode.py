@@ -1,16 +1,20 @@
 """Decoding through PyAV, in blocks, on the clock that a player shows."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
+from typing import cast
 
 import av
 import numpy as np
 from av.container import InputContainer
+from av.format import Flags
 
+from vocable.audio.endings import ogg_is_unfinished, wav_surplus
 from vocable.values.errors import VocableError
 from vocable.values.signals import SPEECH_RATE, Audio, Floats, to_steps
 from vocable.values.spans import Span
@@ -21,6 +25,9 @@ _GAP_SECONDS = 0.04  # Smaller steps in the timestamps are rounding.
 _SPLICE_SECONDS = 10.0  # In a broadcast stream, players close a larger jump.
 _SEEK_FROM_SECONDS = 30.0
 _PREROLL_SECONDS = 2  # Lossy decoders and the resampler need a run-up.
+_UNFINISHED = "cut short or never finished"
+_NO_STATED_LENGTH = {"mp3", "aac", "ac3", "eac3", "dts", "amr"}  # FFmpeg guesses theirs from the bit rate.
+_JOINABLE = cast(int, Flags.ts_discont.value)
 _LOUDEST = 2.0**32  # Float files are sometimes saved on an integer scale.
 
 
@@ -31,22 +38,29 @@ class UnreadableAudio(VocableError):
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[InputContainer]:
+def reading(path: Path) -> Iterator[None]:
+    """Whatever goes wrong while a file is read is that file's fault, and stops nothing else."""
     try:
+        yield
+    except av.FFmpegError as error:
+        raise UnreadableAudio(path, f"cannot be decoded as audio ({error.strerror})") from error
+    except OSError as error:
+        raise UnreadableAudio(path, (error.strerror or str(error)).lower()) from error
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[InputContainer]:
+    with reading(path):
         if path.exists() and not path.is_file():
             raise UnreadableAudio(path, "is not a regular file")
         if not path.stat().st_size:
             raise UnreadableAudio(path, "is empty")
         # FFmpeg gets an open file and no protocol, so no name or playlist can lead it anywhere else.
-        options = {"protocol_whitelist": "none"}
+        options = {"protocol_whitelist": "none", "ignore_length": str(int(wav_surplus(path) > 0))}
         with open(path, "rb") as file, av.open(file, "r", options=options, metadata_errors="replace") as container:
             if not container.streams.audio:
                 raise UnreadableAudio(path, "holds no sound")
             yield container
-    except av.FFmpegError as error:
-        raise UnreadableAudio(path, f"cannot be decoded as audio ({error.strerror})") from error
-    except OSError as error:
-        raise UnreadableAudio(path, (error.strerror or str(error)).lower()) from error
 
 
 class Track:
@@ -70,25 +84,39 @@ class Track:
         stream, container = self._stream, self._container
         if stream.duration and stream.time_base:
             return float(stream.duration * stream.time_base)
+        if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+            return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]) - self._origin
         # Beside a picture, the sound may well end before the file does.
         return container.duration / av.time_base if container.duration and len(container.streams) == 1 else None
 
-    def blocks(self, rate: int = SPEECH_RATE, start: float = 0.0) -> Iterator[Floats]:
-        """Yield [channel, sample] blocks from `start` on, with silence wherever the stream has a gap."""
+    def blocks(self, rate: int = SPEECH_RATE, start: float = 0.0, length: float | None = None) -> Iterator[Floats]:
+        """Yield [channel, sample] blocks from `start` on, with silence wherever the stream has a gap.
+
+        `length`, the seconds that a whole decode gave, shows whether a stream can be sought in.
+        """
         self._check_length(self.stated_seconds or 0)
-        frames = self._frames()
-        opening = list(islice(frames, 2))
-        frames, begin = chain(opening, frames), 0
-        if opening and opening[0].time is not None:
-            self._origin = min(self._origin, opening[0].time)
-            if _SEEK_FROM_SECONDS < start < (self._container.duration or 0) / av.time_base and not self._has_splices:
-                begin = int(start) - _PREROLL_SECONDS  # At a whole second, samples of every rate fall together.
-                frames = self._frames_from(begin, opening[0], opening[-1].samples)
-        surplus = to_steps(start, rate) - begin * rate
-        for block in self._resample(self._gapless(frames, begin), rate):
-            if surplus < block.shape[1]:
-                yield block[:, max(surplus, 0) :]
-            surplus -= block.shape[1]
+        with reading(self.path):
+            frames = self._frames()
+            opening = list(islice(frames, 2))
+            frames, begin = chain(opening, frames), 0
+            if opening and opening[0].time is not None:
+                self._origin = min(self._origin, opening[0].time)
+                if self._can_seek(start, length):
+                    begin = int(start) - _PREROLL_SECONDS  # At a whole second, samples of every rate fall together.
+                    frames = self._frames_from(begin, opening[0], opening[-1].samples)
+            surplus = to_steps(start, rate) - begin * rate
+            for block in self._resample(self._gapless(frames, begin), rate):
+                if surplus < block.shape[1]:
+                    yield block[:, max(surplus, 0) :]
+                surplus -= block.shape[1]
+
+    def _can_seek(self, start: float, length: float | None) -> bool:
+        form, stated = self._container.format.name, (self._container.duration or 0) / av.time_base
+        if not _SEEK_FROM_SECONDS < start < stated or (form == "wav" and not self._stream.codec.name.startswith("pcm")):
+            return False  # A seek in compressed WAV trusts a byte rate that is often wrong.
+        if not self._may_be_joined:
+            return True
+        return form == "ogg" if length is None else abs(length - stated) < 1
 
     def _frames_from(self, begin: int, first: av.AudioFrame, frame_size: int) -> Iterator[av.AudioFrame]:
         """Seek, and yield frames from second `begin` to the sample."""
@@ -106,15 +134,15 @@ class Track:
                 yield from frames
 
     @property
-    def _has_splices(self) -> bool:
-        form = self._container.format
-        return form.name != "ogg" and bool(form.flags & av.format.Flags.ts_discont.value)
+    def _may_be_joined(self) -> bool:
+        """Such files can be joined end to end, after which their timestamps jump."""
+        return bool(self._container.format.flags & _JOINABLE)
 
     def _frames(self) -> Iterator[av.AudioFrame]:
         try:
             for packet in self._container.demux(self._stream):
                 if packet.is_corrupt:
-                    self.problem = "cut short or never finished"
+                    self.problem = _UNFINISHED
                 try:
                     yield from packet.decode()
                 except av.FFmpegError:
@@ -128,17 +156,29 @@ class Track:
         for frame in frames:
             time, rate, is_first = frame.time, frame.sample_rate, clock == begin
             gap = 0.0 if time is None else time - origin - clock
-            if gap < -_GAP_SECONDS or (gap > _SPLICE_SECONDS and not is_first and self._has_splices):
-                origin += gap  # Joined files restart their timestamps.
+            restarts = gap < (-_GAP_SECONDS if self._may_be_joined else -_SPLICE_SECONDS)
+            if restarts or (gap > _SPLICE_SECONDS and not is_first and self._may_be_joined):
+                origin += gap
             elif gap > (0 if is_first else _GAP_SECONDS):
                 self._check_length(clock + gap)
                 yield from _silence(frame, to_steps(gap, rate))
                 clock += gap
+            elif gap < -_GAP_SECONDS:
+                if to_steps(-gap, rate) >= frame.samples:
+                    continue
+                frame = _drop_samples(frame, to_steps(-gap, rate))
             clock += frame.samples / rate
             yield frame
-        stated = self.stated_seconds
-        if stated and clock < stated - max(0.5, 0.01 * stated):
-            self.problem = f"cut short: {clock:.1f} s of {stated:.1f} s could be read"
+        self.problem = self._shortfall(clock) or self.problem
+
+    def _shortfall(self, seconds: float) -> str | None:
+        form, stated = self._container.format.name, self.stated_seconds
+        guessed = form in _NO_STATED_LENGTH and not self._stream.start_time  # An MP3's own header also sets its start.
+        if stated and not guessed and seconds < stated - max(0.5, 0.01 * stated):
+            return f"cut short: {seconds:.1f} s of {stated:.1f} s could be read"
+        if wav_surplus(self.path) or (form == "ogg" and ogg_is_unfinished(self.path)):
+            return _UNFINISHED
+        return None
 
     def _check_length(self, seconds: float) -> None:
         if seconds > MAX_HOURS * 3600:
@@ -219,17 +259,20 @@ def has_sound(path: Path) -> bool:
         return False
 
 
-def read_audio(span: Span, rate: int | None = SPEECH_RATE) -> Audio:
-    """Decode a span into memory: its channel, or all of them. With no `rate`, the file keeps its own."""
+def read_audio(span: Span, rate: int | None = SPEECH_RATE, length: float | None = None) -> Audio:
+    """Decode a span into memory: its channel, or all of them. With no `rate`, the file keeps its own.
+
+    Knowing the recording's `length` in seconds speeds up a late span of a broadcast stream.
+    """
     rows: list[Floats] = []
     for track in tracks(span.file):
         rate = rate or track.rate
         wanted = None if span.end is None else to_steps(span.end, rate) - to_steps(span.start, rate)
-        blocks, length = [np.zeros((track.channels, 0), np.float32)], 0
-        for block in track.blocks(rate, span.start):
+        blocks, done = [np.zeros((track.channels, 0), np.float32)], 0
+        for block in track.blocks(rate, span.start, length):
             blocks.append(block)
-            length += block.shape[1]
-            if wanted is not None and length >= wanted:
+            done += block.shape[1]
+            if wanted is not None and done >= wanted:
                 break
         rows.extend(np.concatenate(blocks, axis=1)[:, :wanted])
     if span.channel is not None:

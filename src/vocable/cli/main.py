@@ -66,14 +66,17 @@ def _top(
     """
 
 
-def _chosen_format(form: str | None, out: Path | None) -> str:
+def _chosen_format(form: str | None, out: Path | None, overwrite: bool) -> str:
     """Settled before the search, so that a slip costs no time."""
     if form is None and out is not None:
         form = out.suffix.lower().removeprefix(".")
         if form not in ("tsv", "csv", "jsonl"):
             raise VocableError(f"say what to write to {out} with --format")
-    if form in ("eaf", "textgrid", "audacity", "clips") and out is None:
-        raise VocableError(f"--format {form} writes files: name a folder for them with --out")
+    if form in ("eaf", "textgrid", "audacity", "clips"):
+        if out is None or out.is_file() or out.suffix.lower() in (".eaf", ".textgrid", ".txt", ".wav"):
+            raise VocableError(f"--format {form} writes a file for each recording or hit: name a folder with --out")
+    elif out is not None and out.is_file() and not overwrite:
+        raise VocableError(f"{out} exists: choose another --out, or pass --overwrite")
     if form == "table" and out is not None:
         raise VocableError("a table is for the terminal: with --out, choose another --format")
     return form or "table"
@@ -111,6 +114,7 @@ def index(
     audio: Annotated[list[Path], Argument(metavar="AUDIO...", help="Files and folders.", readable=False)],
     folder: IndexOption,
     model: ModelOption = None,
+    prune: Annotated[bool, Option("--prune", help="Drop every recording that is no longer on disk.")] = False,
 ) -> None:
     """Add recordings to an index. A second run takes only what changed or moved.
 
@@ -119,7 +123,7 @@ def index(
       vocable index interviews/ talk.mp4 --index my.index
     """
     with output.audio_progress() as progress:
-        report = vocable.Index(folder, model).add(audio, progress)
+        report = vocable.Index(folder, model).add(audio, progress, prune)
     output.print_report(report)
     if not report.holds_any:
         raise typer.Exit(1)
@@ -148,7 +152,7 @@ def search(
       vocable search a.wav b.wav --together --index my.index --format tsv
       vocable search notes.eaf --tier words --index my.index --format eaf --out hits/
     """
-    chosen, library = _chosen_format(form, out), vocable.Index(folder, model)
+    chosen, library = _chosen_format(form, out, overwrite), vocable.Index(folder, model)
     hits = library.search(queries, top, min_score, together, tier, audio)
     _deliver(library, hits, chosen, out, overwrite, queries)
     if not hits and (chosen == "table" or sys.stderr.isatty()):
@@ -182,7 +186,7 @@ def export(
     Example:
       vocable export --index my.index --format eaf --out reviewed/
     """
-    chosen, library = _chosen_format(form, out), vocable.Index(folder)
+    chosen, library = _chosen_format(form, out, overwrite), vocable.Index(folder)
     if not (hits := vocable.Reviewer(library).accepted()):
         raise VocableError(f"no hit has been accepted yet: review some with `vocable serve --index {folder}`")
     _deliver(library, hits, chosen, out, overwrite, ())

@@ -63,6 +63,9 @@ def print_report(report: "IndexReport") -> None:
         say(f"skipped {near(path)}: {cause}" + ("; its earlier version stays in the index" if path in kept else ""))
     for path, problem in sorted(report.partial.items()):
         say(f"indexed what could be read of {near(path)}: {problem}")
+    if report.missing:
+        count, first = counted(len(report.missing), "indexed recording"), near(report.missing[0])
+        say(f"{count} no longer on disk, such as {first}: index the new place, or drop them with --prune")
     if report.holds_any and sys.stderr.isatty():
         others = {"unchanged": report.unchanged, "moved": report.moved, "skipped": report.skipped}
         added = f"Indexed {counted(len(report.added), 'file')} ({duration(report.seconds)})"

@@ -1,5 +1,6 @@
 """A corpus decoded once into flat, memory-mapped arrays, so that training reads no audio file."""
 
+import logging
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -10,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vocable.audio.activity import active_range
-from vocable.audio.decode import read_audio
+from vocable.audio.decode import UnreadableAudio, read_audio
 from vocable.formats.corpora import Utterance
 from vocable.values.errors import VocableError
 from vocable.values.folders import Format, atomic
 from vocable.values.signals import SPEECH_RATE, Floats
 from vocable.values.spans import Span
 
+log = logging.getLogger(__name__)
 HOP = 320
 FRAME_RATE = SPEECH_RATE // HOP
 MARGIN_FRAMES = 12
@@ -53,7 +55,7 @@ class Bank:
         self.audio = np.asarray(np.memmap(folder / "audio.i16", np.int16, "r")).reshape(-1, HOP)
 
     def waveform(self, entry: Entry) -> Floats:
-        return self.audio[entry.rows].reshape(-1).astype(np.float32) / 32768
+        return self.audio[entry.rows].reshape(-1) / np.float32(32768)
 
     def has_features(self, name: str) -> bool:
         return (self.folder / f"{name}.f16").exists()
@@ -83,6 +85,17 @@ def _speakers_in_turn(utterances: Sequence[Utterance]) -> Iterator[Utterance]:
     return (shuffled[i] for i in np.argsort(order, kind="stable"))
 
 
+def usable_samples(file: Path) -> Floats | None:
+    """The loudest channel. Corpora also hold notes and broken files, which are named and passed over."""
+    try:
+        samples = max(read_audio(Span(file)).samples, key=lambda channel: float(channel @ channel))
+    except UnreadableAudio as error:
+        if file.suffix.lower() != ".textgrid":
+            log.warning("skipped %s", error)
+        return None
+    return samples if samples.any() else None
+
+
 def build_bank(folder: Path, utterances: Sequence[Utterance], hours: float | None = None) -> Bank:
     """Store up to `hours` of the utterances, without the long silences at their ends."""
     entries: list[Entry] = []
@@ -93,7 +106,8 @@ def build_bank(folder: Path, utterances: Sequence[Utterance], hours: float | Non
             for utterance in _speakers_in_turn(utterances):
                 if hours is not None and total >= hours * 3600 * FRAME_RATE:
                     break
-                samples = max(read_audio(Span(utterance.file)).samples, key=lambda channel: float(channel @ channel))
+                if (samples := usable_samples(utterance.file)) is None:
+                    continue
                 start, end = active_range(samples, SPEECH_RATE)
                 first = max(start // HOP - MARGIN_FRAMES, 0)
                 frames = min(end // HOP + MARGIN_FRAMES, len(samples) // HOP) - first
@@ -104,6 +118,6 @@ def build_bank(folder: Path, utterances: Sequence[Utterance], hours: float | Non
                     entries.append(Entry(*labels, total, frames, first, len(samples) / SPEECH_RATE))
                     total += frames
         if not entries:
-            raise VocableError(f"every recording near {utterances[0].file} is silent")
+            raise VocableError(f"every recording near {utterances[0].file} is silent or unreadable")
         _FORMAT.write(scratch, {"entries": [asdict(entry) for entry in entries]})
     return Bank(folder)

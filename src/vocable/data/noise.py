@@ -51,7 +51,7 @@ def noise_track(recordings: Sequence[Floats], pieces: int, seed: int = 0) -> Flo
     random = np.random.default_rng(seed)
 
     def recorded(random: np.random.Generator) -> np.ndarray:
-        samples = recordings[random.integers(len(recordings))]
+        samples = recordings[int(random.integers(len(recordings)))]
         return samples.take(np.arange(_PIECE) + random.integers(len(samples)), mode="wrap")
 
     kinds = [_hiss, _hiss, _tones, _knocks, *([recorded] if recordings else [])]

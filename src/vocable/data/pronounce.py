@@ -1,11 +1,13 @@
 """Transcripts as words of phones, for forced alignment. Only training needs this."""
 
+import logging
 import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
 
 from vocable.values.errors import VocableError
 
+log = logging.getLogger(__name__)
 Pronunciation = list[list[str]]  # [word][phone]
 
 # Language codes that eSpeak NG spells differently.
@@ -68,6 +70,7 @@ def _phones(words: list[str], language: str) -> list[list[str]]:
     if not EspeakBackend.is_available():
         raise VocableError("aligning transcripts needs eSpeak NG: install it, or set language = 'letters'")
     if not EspeakBackend.is_supported_language(voice):
+        log.info("eSpeak NG does not speak %s, so its spelling stands in for its sounds", language)
         return letters
     backend = EspeakBackend(voice, language_switch="remove-flags", logger=get_logger("quiet"))
     spoken = backend.phonemize(words, separator=Separator(phone=" ", word="|"), strip=True)

@@ -1,5 +1,6 @@
 """The corpora that a recipe names, turned into banks."""
 
+import hashlib
 import re
 import zlib
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from vocable.data.bank import Bank, build_bank
-from vocable.formats.corpora import read_corpus
+from vocable.formats.corpora import Utterance, read_corpus
 from vocable.values.errors import VocableError
 
 
@@ -16,7 +17,7 @@ from vocable.values.errors import VocableError
 class Source:
     path: str  # under the data folder; with a * it names several corpora
     layout: str = "folder"
-    language: str | None = None  # the default is the folder's name
+    language: str | None = None  # needed to align transcripts; a Common Voice folder's name gives it
     exclude: tuple[str, ...] = ()  # folder names that a * leaves out
     hours: float | None = None  # at most this much of each corpus
     held_out: float = 0.0  # the share of speakers that training never hears
@@ -39,15 +40,19 @@ class Source:
             raise VocableError(f"the corpus {data / self.path} is missing")
         for folder in folders:
             path = folder.relative_to(data).as_posix() if "*" in self.path else self.path
-            yield replace(self, path=path, language=self.language or folder.name)
+            yield replace(
+                self, path=path, language=self.language or (folder.name if self.layout == "common-voice" else None)
+            )
 
-    def bank(self, data: Path, cache: Path) -> Bank:
-        """The corpus as a bank in `cache`, built on first use."""
-        settings = zlib.crc32(repr((self.layout, self.hours, self.held_out)).encode())
-        folder = cache / f"{self.name}-{settings:08x}"
-        if folder.exists():
-            return Bank(folder)
+    def bank_folder(self, data: Path, cache: Path) -> tuple[Path, list[Utterance]]:
+        """The folder's name depends on the corpus's content, so a changed corpus is never read from an old bank."""
         utterances = [u for u in read_corpus(data / self.path, self.layout) if self.takes(u.speaker)]
         if not utterances:
             raise VocableError(f"held_out leaves no speaker of {self.path} to {self.role} on")
-        return build_bank(folder, utterances, self.hours)
+        facts = [(u.file.name, u.file.exists() and u.file.stat().st_size, u.text, u.speaker) for u in utterances]
+        return cache / f"{self.name}-{hashlib.sha256(ascii((self.hours, facts)).encode()).hexdigest()[:12]}", utterances
+
+    def bank(self, data: Path, cache: Path) -> Bank:
+        """The corpus as a bank in `cache`, built on first use."""
+        folder, utterances = self.bank_folder(data, cache)
+        return Bank(folder) if folder.exists() else build_bank(folder, utterances, self.hours)

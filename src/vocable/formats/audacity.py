@@ -13,7 +13,7 @@ _LABEL_LINE = re.compile(rf"{_NUMBER}\t{_NUMBER}(?:\t(.*))?")
 
 
 def is_label_file(path: Path) -> bool:
-    return bool(_LABEL_LINE.fullmatch(read_text(path).lstrip().split("\n")[0]))
+    return bool(re.match(rf"{_NUMBER}\s{_NUMBER}(\s|$)", read_text(path).lstrip()))
 
 
 def read_labels(path: Path) -> list[Interval]:

@@ -3,6 +3,7 @@
 import mimetypes
 import os
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -28,6 +29,7 @@ class Medium:
 @dataclass(frozen=True)
 class Document:
     tiers: dict[str, list[Interval]]
+    untimed: dict[str, int]  # for each tier, how many labels were left out for sharing their parent's times
     media: list[Medium]  # sound before video
 
 
@@ -72,17 +74,20 @@ def read_elan(path: Path) -> Document:
         times = _slot_times(root)
         annotations = {x.attrib["ANNOTATION_ID"]: x for x in root.iterfind("TIER/ANNOTATION/*")}
         tiers: dict[str, list[Interval]] = {}
+        untimed = {}
         for tier in root.iter("TIER"):
-            intervals = tiers.setdefault(tier.attrib["TIER_ID"], [])
+            by_parent: dict[Element, list[Interval]] = defaultdict(list)
             for annotation in tier.iterfind("ANNOTATION/*"):
                 label, timed, hops = (annotation.findtext("ANNOTATION_VALUE") or "").strip(), annotation, 0
                 while timed.tag == "REF_ANNOTATION" and hops < 100:
                     timed, hops = annotations[timed.attrib["ANNOTATION_REF"]], hops + 1
                 start, end = (times.get(timed.attrib[f"TIME_SLOT_REF{side}"]) for side in (1, 2))
                 if label and start is not None and end is not None:
-                    intervals.append(Interval(start, end, label))
+                    by_parent[timed].append(Interval(start, end, label))
+            tiers[tier.attrib["TIER_ID"]] = [own[0] for own in by_parent.values() if len(own) == 1]
+            untimed[tier.attrib["TIER_ID"]] = sum(len(own) for own in by_parent.values() if len(own) > 1)
         descriptors = sorted(root.iter("MEDIA_DESCRIPTOR"), key=lambda x: "audio" not in x.get("MIME_TYPE", ""))
-        return Document(tiers, [_medium(descriptor, path.parent) for descriptor in descriptors])
+        return Document(tiers, untimed, [_medium(descriptor, path.parent) for descriptor in descriptors])
     except OSError as error:
         raise VocableError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from error
     except (ElementTree.ParseError, LookupError, ValueError) as error:

@@ -9,6 +9,7 @@ from functools import partial
 from xml.etree.ElementTree import Element, SubElement
 
 from vocable.formats.elan import xml_bytes
+from vocable.formats.names import output_names
 from vocable.values.defaults import DEFAULT_MIN_SCORE
 from vocable.values.spans import Hit
 
@@ -42,15 +43,15 @@ def _json_lines(hits: Sequence[Hit]) -> str:
 
 def _kwslist(hits: Sequence[Hit]) -> str:
     root = Element("kwslist", kwlist_filename="", language="", system_id="Vocable")
-    by_query = defaultdict(list)
+    by_query, files = defaultdict(list), output_names(hit.file for hit in hits)
     for hit in hits:
         by_query[hit.query].append(hit)
     for own in by_query.values():
         name = own[0].label or own[0].query
         group = SubElement(root, "detected_kwlist", kwid=name, search_time="0", oov_count="NA")
         for hit in own:
-            where = {"file": hit.file.stem, "channel": str(hit.channel), "tbeg": f"{hit.start:.3f}"}
-            decision = "YES" if hit.score >= DEFAULT_MIN_SCORE else "NO"
+            where = {"file": files[hit.file].as_posix(), "channel": str(hit.channel), "tbeg": f"{hit.start:.3f}"}
+            decision = "YES" if hit.accepted or hit.score >= DEFAULT_MIN_SCORE else "NO"
             SubElement(
                 group, "kw", where, dur=f"{hit.end - hit.start:.3f}", score=f"{hit.score:.6f}", decision=decision
             )

@@ -1,10 +1,12 @@
 """What a user can name as a query: files, folders, spans, annotation files and word lists."""
 
+import logging
 import os
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from vocable.audio.decode import has_sound
@@ -17,6 +19,7 @@ from vocable.values.errors import VocableError
 from vocable.values.signals import Audio
 from vocable.values.spans import Interval, Query, Span
 
+log = logging.getLogger(__name__)
 QueryLike = str | os.PathLike[str] | Span | Audio | Query
 MOST_EXAMPLES = 20_000
 _SECONDS = r"([0-9]+[.,]?[0-9]*|[.,][0-9]+)"
@@ -24,8 +27,8 @@ _SPAN = re.compile(rf"(.+)@{_SECONDS}-{_SECONDS}(?:#([0-9]+))?", re.DOTALL)
 _WORD_LIST = [
     ("word", "label", "term", "query", "keyword", "text"),
     ("file", "path", "audio", "recording", "filename", "file name", "audio file"),
-    ("start", "start time", "begin", "begin time", "from", "onset", "tmin"),
-    ("end", "end time", "stop", "to", "offset", "tmax"),
+    ("start", "start time", "begin", "begin time", "from", "onset", "tmin", "xmin"),
+    ("end", "end time", "stop", "to", "offset", "tmax", "xmax"),
     ("channel",),
 ]
 Labelled = list[tuple[str, Span]]
@@ -50,14 +53,21 @@ def _recording_beside(path: Path) -> Path:
     return near[0]
 
 
-def _spans(intervals: Iterable[Interval], recording: Path, origin: float = 0.0) -> Labelled:
-    """Points have no sound to search with, so they are left out."""
+def _spans(intervals: Sequence[Interval], recording: Path, origin: float = 0.0) -> Labelled:
     shifted = ((x.label, max(round(x.start + origin, 6), 0), round(x.end + origin, 6)) for x in intervals)
-    return [(label, Span(recording, start, end)) for label, start, end in shifted if end > start]
+    spans = [(label, Span(recording, start, end)) for label, start, end in shifted if end > start]
+    if points := len(intervals) - len(spans):
+        log.warning("skipped %d labels of %s that mark a point, not a stretch of sound", points, recording.name)
+    return spans
 
 
 def _from_elan(path: Path, tier: str | None, audio: Path | None) -> Labelled:
     document = read_elan(path)
+    if shared := document.untimed.get(tier or ""):
+        cause = f"{shared} labels on the tier {tier!r} subdivide their parent, and have no times of their own"
+        if not document.tiers[tier or ""]:
+            raise VocableError(f"{path}: {cause}: choose a time-aligned tier")
+        log.warning("skipped in %s: %s", path, cause)
     intervals = _chosen_tier(path, document.tiers, tier)
     linked = [(place, medium.origin) for medium in document.media for place in medium.places]
     if audio is None and (found := next((link for link in linked if os.path.isfile(link[0])), None)):
@@ -84,6 +94,8 @@ def _from_word_list(path: Path) -> Labelled:
         if not os.path.isfile(row.file("file")):
             raise row.error(f"there is no file {row.file('file')}")
         labelled.append((cells["word"], Span(row.file("file"), start, end, channel)))
+    if not any(row.cells["end"] for row in rows) and len({span for _, span in labelled}) < len(set(labelled)):
+        raise VocableError(f"{path} gives one whole file for several words: add the columns 'start' and 'end'")
     return labelled
 
 
@@ -95,7 +107,7 @@ def _labelled(path: Path, tier: str | None, audio: Path | None) -> Labelled | No
         case ".textgrid":
             return _spans(_chosen_tier(path, read_textgrid(path), tier), audio or _recording_beside(path))
         case ".txt" if is_label_file(path):
-            return _spans(read_labels(path), audio or _recording_beside(path))
+            return _spans(_chosen_tier(path, {"": read_labels(path)}, None), audio or _recording_beside(path))
         case ".csv" | ".tsv" | ".txt":
             return _from_word_list(path)
     return None
@@ -131,6 +143,11 @@ def read_queries(
                 by_label[unicodedata.normalize("NFC", " ".join(label.split()))].append(span)
         else:
             queries += _plain(item)
+    # Labels name tiers and folders, so cat/1.wav and dog/1.wav must not share one.
+    labels = Counter([*by_label, *(query.label for query in queries)])
+    queries = [
+        replace(query, label=query.name) if query.label and labels[query.label] > 1 else query for query in queries
+    ]
     queries += [Query(label, tuple(spans), optional=True) for label, spans in by_label.items()]
     if not queries:
         raise VocableError(f"there is no query in {', '.join(map(str, given)) or 'an empty list'}")

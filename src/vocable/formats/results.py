@@ -1,12 +1,10 @@
 """Hits as files: one listing, an annotation file for each recording, or a clip for each hit."""
 
 import os
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from typing import get_args
 
@@ -15,43 +13,16 @@ from vocable.audio.encode import wav_bytes
 from vocable.formats.audacity import label_lines
 from vocable.formats.elan import elan_document
 from vocable.formats.listings import LISTINGS
+from vocable.formats.names import numbered, output_names, safe_name
 from vocable.formats.praat import textgrid_bytes
 from vocable.values.defaults import FileFormat
 from vocable.values.errors import VocableError
 from vocable.values.folders import atomic
 from vocable.values.spans import Hit, Interval
 
-_SUFFIXES = {"eaf": ".eaf", "textgrid": ".TextGrid", "audacity": ".txt"}
-_UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
-_NAME_BYTES = 200
+# With ".hits", a result never takes the name of the user's own annotations of a recording.
+_SUFFIXES = {"eaf": ".hits.eaf", "textgrid": ".hits.TextGrid", "audacity": ".hits.txt"}
 Render = Callable[[Path | None], bytes]  # Gives a file's bytes, told the folder that it will lie in if that is known.
-
-
-def _safe(name: str) -> str:
-    """A file name that Windows, macOS and Linux all take."""
-    return _UNSAFE.sub("_", name.encode(errors="replace")[:_NAME_BYTES].decode(errors="ignore")) or "_"
-
-
-def _numbered(wanted: Iterable[Path]) -> list[Path]:
-    """Keep the names apart, also where letter case makes no difference."""
-    taken, names = set(), []
-    for name in wanted:
-        free, number = name, 1
-        while str(free).casefold() in taken:
-            free = name.with_name(f"{name.name}-{(number := number + 1)}")
-        taken.add(str(free).casefold())
-        names.append(free)
-    return names
-
-
-def output_names(files: Iterable[Path]) -> dict[Path, Path]:
-    """Each file's stem, in subfolders where stems collide."""
-    ordered = sorted(set(files))
-    stems = Counter(file.stem.casefold() for file in ordered)
-    folders = [file.parent.parts for file in ordered if stems[file.stem.casefold()] > 1]
-    shared = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
-    parts = ((*(file.parent.parts[shared:] if stems[file.stem.casefold()] > 1 else ()), file.stem) for file in ordered)
-    return dict(zip(ordered, _numbered(Path(*map(_safe, own)) for own in parts), strict=True))
 
 
 def _tiers(hits: Sequence[Hit]) -> dict[str, list[Interval]]:
@@ -84,8 +55,8 @@ def _annotations(form: str, hits: Sequence[Hit], seconds: float, home: Path | No
     return label_lines(x for tier in tiers.values() for x in tier).encode(errors="replace")
 
 
-def _clip(hit: Hit, home: Path | None) -> bytes:
-    return wav_bytes(read_audio(hit.span, rate=None))
+def _clip(hit: Hit, length: float | None, home: Path | None) -> bytes:
+    return wav_bytes(read_audio(hit.span, None, length))
 
 
 def result_files(hits: Sequence[Hit], form: str, lengths: Mapping[Path, float]) -> dict[Path, Render]:
@@ -98,8 +69,13 @@ def result_files(hits: Sequence[Hit], form: str, lengths: Mapping[Path, float]) 
         return {Path("hits.kwslist.xml" if form == "kwslist" else f"hits.{form}"): lambda home: data}
     names = output_names(hit.file for hit in hits)
     if form == "clips":
-        stems = (Path(_safe(h.label or h.query), f"{names[h.file].name}_{h.start:.2f}_ch{h.channel}") for h in hits)
-        return {Path(f"{stem}.wav"): partial(_clip, hit) for stem, hit in zip(_numbered(stems), hits, strict=True)}
+        if gone := [file for file in names if not file.is_file()]:
+            raise VocableError(f"{gone[0]} is no longer there: run `vocable index` on its new place, or with --prune")
+        stems = (Path(safe_name(h.label or h.query), f"{names[h.file].name}_{h.start:.2f}_ch{h.channel}") for h in hits)
+        return {
+            Path(f"{stem}.wav"): partial(_clip, hit, lengths.get(hit.file))
+            for stem, hit in zip(numbered(stems), hits, strict=True)
+        }
     by_file = defaultdict(list)
     for hit in hits:
         by_file[hit.file].append(hit)

@@ -40,7 +40,8 @@ class Row:
 
 def _heading(cell: str) -> str:
     """'Start time (s)' and 'start_time' are one heading. Any other unit stays, and so matches nothing."""
-    return " ".join(re.sub(r"[(\[](s|sec|secs|seconds)[)\]]|[_-]", " ", cell.casefold()).split())
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?=[(\[])|[_-]", " ", cell).casefold()
+    return " ".join(re.sub(r"[(\[](s|sec|secs|seconds)[)\]]", "", spaced).split())
 
 
 def read_table(path: Path, columns: Sequence[Sequence[str]], required: int) -> list[Row]:
@@ -56,7 +57,9 @@ def read_table(path: Path, columns: Sequence[Sequence[str]], required: int) -> l
                     places = _places(path, headings, columns)
                     return _rows(path, lines[above + 1 :], above + 1, separator, places, len(headings))
     except csv.Error as error:
-        raise VocableError(f"{path} cannot be read as a table: {error}") from error
+        raise VocableError(
+            f"{path} has a stray quote: put quotes around that cell, and double those inside it ({error})"
+        ) from error
     wanted = " and ".join(repr(names[0]) for names in columns[:required])
     raise VocableError(f"{path} needs a header row with the columns {wanted}")
 
@@ -76,7 +79,7 @@ def _places(path: Path, headings: list[str], columns: Sequence[Sequence[str]]) -
 def _rows(
     path: Path, lines: list[str], above: int, separator: str, places: Mapping[str, int | None], width: int
 ) -> list[Row]:
-    rows, reader = [], csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, reader = [], csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     for cells in reader:
         cells = [cell.strip() for cell in cells] + [""] * width
         row = Row(path, above + reader.line_num, {name: "" if at is None else cells[at] for name, at in places.items()})
@@ -104,6 +107,6 @@ class Times:
             raise row.error(
                 f"{column} {cell!r} may be {whole} s or {whole[:-3]}.{whole[-3:]} s: write it as {whole} or {plain}0"
             )
-        if not re.fullmatch(r"([0-9]+:){0,2}([0-9]+[.,]?[0-9]*|[.,][0-9]+)", plain):
+        if not re.fullmatch(r"([0-9]+:){0,2}([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?0?[0-9])?", plain):
             raise row.error(f"{column} {cell!r} is not a time in seconds")
         return sum(float(part) * 60**place for place, part in enumerate(reversed(plain.replace(",", ".").split(":"))))

@@ -1,6 +1,7 @@
 """The SQLite catalogue: which files an index holds, and where their frames are."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -34,7 +35,7 @@ class Recording:
     path: Path
     size: int
     modified: int  # nanoseconds
-    digest: str  # of a sample of its bytes, by which it is known after a move
+    digest: str  # of its bytes, by which it is known after a move
     seconds: float
     channels: int
 
@@ -59,7 +60,10 @@ def transaction(path: Path, mode: str = "rw") -> Iterator[sqlite3.Connection]:
     """One transaction on a connection of its own, so any thread can call this. `mode` is ro, rw or rwc."""
     try:
         # A reader opens for writing where it may: after a crash, it has a journal to roll back.
-        uri = f"{path.absolute().as_uri()}?mode={'rwc' if mode == 'rwc' else 'rw'}"
+        # SQLite takes a Windows share as file:////host/share.
+        uri = (
+            f"{re.sub('^file://(?!/)', 'file:////', path.absolute().as_uri())}?mode={'rwc' if mode == 'rwc' else 'rw'}"
+        )
         with closing(sqlite3.connect(uri, uri=True, timeout=60, isolation_level=None)) as connection:
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA secure_delete = ON")

@@ -10,7 +10,7 @@ from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
-from vocable.audio.decode import UnreadableAudio, tracks
+from vocable.audio.decode import UnreadableAudio, reading, tracks
 from vocable.index.catalogue import Recording
 from vocable.index.packing import Packing, Rows
 from vocable.values.protocols import Clock, Tokenizer
@@ -19,7 +19,6 @@ from vocable.values.signals import Floats
 _PIECE_STRIDES = 16
 _SPOOL_BYTES = 1 << 20
 _COPY_RESIDUE = 1e-4  # A channel is a copy if under this share of its power is its own, in every stride.
-_DIGEST_SAMPLES, _DIGEST_BYTES = 16, 1 << 14
 
 
 @dataclass
@@ -45,14 +44,9 @@ class Encoded:
 
 
 def digest(path: Path) -> str:
-    """A hash of a file's size and of blocks from all through it."""
-    size = path.stat().st_size
-    result = hashlib.sha256(str(size).encode())
+    """Of the whole file, so that a copy with one word silenced is never taken for the original."""
     with open(path, "rb") as file:
-        for start in range(0, size, max(size // _DIGEST_SAMPLES, _DIGEST_BYTES)):
-            file.seek(start)
-            result.update(file.read(_DIGEST_BYTES))
-    return result.hexdigest()[:32]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def pieces(blocks: Iterable[Floats], clock: Clock, strides: int = _PIECE_STRIDES) -> Iterator[Floats]:
@@ -70,7 +64,7 @@ def pieces(blocks: Iterable[Floats], clock: Clock, strides: int = _PIECE_STRIDES
 
 
 def distinct_channels(piece: Floats, stride: int) -> list[int]:
-    """The rows that are neither silent nor an earlier row at another level or phase."""
+    """The rows that are neither silent nor a louder row at another level or phase."""
     sounding = [row for row, samples in enumerate(piece) if samples.min() < samples.max()]
     if len(sounding) < 2:
         return sounding
@@ -79,7 +73,9 @@ def distinct_channels(piece: Floats, stride: int) -> list[int]:
     by_stride = changes.transpose(1, 0, 2)
     products = np.einsum("sat,sbt->sab", by_stride, by_stride).astype(np.float64)
     kept: list[int] = []
-    for row in sounding:
+    power = products.sum(axis=0).diagonal()
+    # Rows of about the top level keep their order, so a copy on both sides is always channel 1.
+    for row in sorted(sounding, key=lambda row: -min(power[row], power.max() / 2)):
         own = products[:, row, row]
         explained = (products[:, row, other] ** 2 / (products[:, other, other] + 1e-60) for other in kept)
         if not any((own - shared <= _COPY_RESIDUE * own).all() for shared in explained):
@@ -110,12 +106,14 @@ class Ingester:
             while len(running) > leave:
                 number, first, future = running.popleft()
                 if number not in channels:
-                    channels[number] = Channel(SpooledTemporaryFile(_SPOOL_BYTES, dir=self.scratch))  # noqa: SIM115
+                    channels[number] = Channel(SpooledTemporaryFile(_SPOOL_BYTES, dir=str(self.scratch)))  # noqa: SIM115
                 channels[number].append(first, future.result())
 
-        longest, count, problem, status = 0, 0, None, None
+        with reading(path):
+            status = path.stat()
+        longest, count, problem = 0, 0, None
         for track in tracks(path):
-            status, done = status or path.stat(), 0
+            done = 0
             for piece in pieces(track.blocks(clock.sample_rate), clock):
                 for row in distinct_channels(piece, clock.stride):
                     future = self.encoders.submit(self._encode, piece[row])
@@ -125,9 +123,8 @@ class Ingester:
                 self.advance(path, max(done, longest) / clock.sample_rate, track.stated_seconds)
             longest, count, problem = max(longest, done), count + track.channels, problem or track.problem
         collect(0)
-        if not channels or status is None:
+        if not channels:
             raise UnreadableAudio(path, "is silent" if longest else problem or "holds no samples")
-        recording = Recording(
-            path, status.st_size, status.st_mtime_ns, digest(path), longest / clock.sample_rate, count
-        )
-        return Encoded(recording, channels, problem)
+        with reading(path):
+            facts = status.st_size, status.st_mtime_ns, digest(path), longest / clock.sample_rate, count
+        return Encoded(Recording(path, *facts), channels, problem)

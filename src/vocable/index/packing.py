@@ -15,7 +15,8 @@ class Packing:
 
     def __init__(self, codebooks: Sequence[Floats]) -> None:
         self.dimension = codebooks[0].shape[1]
-        books, tables, self._bytes = [], [], []
+        self._bytes: list[int] = []
+        books, tables = [], []
         place = 0
         for number, book in enumerate(codebooks):
             size = 1 if len(book) <= 256 else 2

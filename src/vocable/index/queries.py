@@ -37,7 +37,8 @@ def spoken_part(example: Span | Audio, rate: int) -> Audio:
     if isinstance(example, Span) and example.start and not audio.seconds:
         raise VocableError(f"{name} starts after the end of the recording")
     if audio.seconds > LONGEST_SECONDS:
-        raise VocableError(f"{name} is over {LONGEST_SECONDS:g} s long: name a span of it, as in talk.wav@12.3-13.1")
+        remedy = "name a span of it, as in talk.wav@12.3-13.1" if isinstance(example, Span) else "select just the word"
+        raise VocableError(f"{name} is over {LONGEST_SECONDS:g} s long: {remedy}")
     if audio.seconds < SHORTEST_SECONDS:
         raise VocableError(f"{name} is too short: {audio.seconds:.2f} s, where {SHORTEST_SECONDS:g} s is the least")
     samples = max(audio.samples, key=lambda channel: float(np.diff(channel).std()))

@@ -1,21 +1,30 @@
 """Terms and the decisions on their hits. They lie beside the catalogue, and outlast its changes."""
 
+import logging
 import os
 import sqlite3
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from vocable.audio.activity import frame_levels
+from vocable.audio.decode import UnreadableAudio, read_audio
 from vocable.index.catalogue import Recording, create_tables, transaction
 from vocable.index.store import Store
 from vocable.values.errors import VocableError
-from vocable.values.spans import Hit, same_utterance
+from vocable.values.signals import SPEECH_RATE
+from vocable.values.spans import Hit, Span, same_utterance
 
+log = logging.getLogger(__name__)
 REVIEW = "review.sqlite"
 LONGEST_NAME = 500
 _VERSION = 1
+_CONTOUR_DB, _SAME_CONTOUR = 40, 0.7
 # Examples are kept as sound and decisions as times, so both outlive any model.
 _SCHEMA = f"""
 CREATE TABLE terms (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE);
@@ -25,7 +34,7 @@ CREATE TABLE examples (
 CREATE TABLE decisions (
     id INTEGER PRIMARY KEY, term INTEGER NOT NULL REFERENCES terms ON DELETE CASCADE, path BLOB NOT NULL,
     digest TEXT NOT NULL, channel INTEGER NOT NULL, start REAL NOT NULL, end REAL NOT NULL, score REAL NOT NULL,
-    accepted INTEGER NOT NULL
+    accepted INTEGER NOT NULL, contour BLOB NOT NULL, stale INTEGER NOT NULL
 );
 CREATE INDEX decisions_by_term ON decisions (term);
 PRAGMA user_version = {_VERSION}
@@ -45,18 +54,27 @@ class Term:
     rejected: int
 
 
-@dataclass(frozen=True)
-class Decision:
-    id: int
-    hit: Hit
-    accepted: bool
-
-
 def _clean(name: str) -> str:
     name = unicodedata.normalize("NFC", " ".join(name.encode(errors="replace").decode().split()))
     if not 0 < len(name) <= LONGEST_NAME:
         raise VocableError(f"a term's name needs 1 to {LONGEST_NAME} characters")
     return name
+
+
+def _contour(span: Span, length: float) -> bytes:
+    """Decibels below the peak in each 10 ms, by which a sound is known after its file is saved anew."""
+    try:
+        levels = frame_levels(read_audio(span, SPEECH_RATE, length).samples[0], SPEECH_RATE)
+    except UnreadableAudio:
+        return b""
+    return (levels.max(initial=-300) - levels).clip(0, _CONTOUR_DB).astype(np.uint8).tobytes()
+
+
+def _alike(before: bytes, after: bytes) -> bool:
+    if not before or before == after:
+        return True
+    old, new = (np.frombuffer(contour, np.uint8) for contour in (before, after))
+    return len(old) == len(new) and old.std() * new.std() > 0 and np.corrcoef(old, new)[0, 1] > _SAME_CONTOUR
 
 
 class Review:
@@ -82,7 +100,7 @@ class Review:
         return str(row[0])
 
     def terms(self) -> list[Term]:
-        tally = "SELECT total(accepted), total(NOT accepted) FROM decisions WHERE term = ?"
+        tally = "SELECT total(accepted), total(NOT accepted) FROM decisions WHERE term = ? AND NOT stale"
         with self._open() as connection:
             examples: dict[int, list[int]] = {}
             for number, term in connection.execute("SELECT id, term FROM examples ORDER BY id"):
@@ -126,45 +144,58 @@ class Review:
             self._name(connection, term)
             connection.execute("DELETE FROM terms WHERE id = ?", (term,))
 
-    def _decisions(self, connection: sqlite3.Connection, term: int) -> list[Decision]:
+    def _decisions(self, connection: sqlite3.Connection, term: int) -> dict[int, Hit]:
         name = self._name(connection, term)
-        query = "SELECT id, path, channel, start, end, score, accepted FROM decisions WHERE term = ?"
-        return [
-            Decision(number, Hit(name, Path(os.fsdecode(path)), *place), bool(accepted))
-            for number, path, *place, accepted in connection.execute(query, (term,))
-        ]
+        query = "SELECT id, path, channel, start, end, score, accepted FROM decisions WHERE term = ? AND NOT stale"
+        return {
+            number: Hit(name, Path(os.fsdecode(path)), channel, start, end, score, accepted=bool(accepted))
+            for number, path, channel, start, end, score, accepted in connection.execute(query, (term,))
+        }
 
-    def decisions(self, term: int) -> list[Decision]:
+    def decisions(self, term: int) -> list[Hit]:
         with self._open() as connection:
-            return self._decisions(connection, term)
+            return list(self._decisions(connection, term).values())
 
     def follow_recordings(self) -> None:
-        """Keep each decision with its recording: by path when the content changed, by content when it moved."""
+        """Keep each decision with its sound: by path if the file changed elsewhere, by content if it moved.
+
+        One whose sound is no longer at its time is set aside, and returns if the recording does.
+        """
         if not self._path.exists():
             return
         by_path = {recording.path: recording for recording in self._store.recordings().values()}
         by_digest: dict[str, list[Recording]] = {}
         for recording in by_path.values():
             by_digest.setdefault(recording.digest, []).append(recording)
-        with self._open(write=True) as connection:
-            changes = []
-            for number, stored, digest in connection.execute("SELECT id, path, digest FROM decisions").fetchall():
-                path = Path(os.fsdecode(stored))
-                here, twins = by_path.get(path), by_digest.get(digest, [])
-                if twins and not (here and here.digest == digest):
-                    here = max(twins, key=lambda twin: twin.path.name == path.name)
-                if here and (here.path, here.digest) != (path, digest):
-                    changes.append((os.fsencode(here.path), here.digest, number))
-            connection.executemany("UPDATE decisions SET path = ?, digest = ? WHERE id = ?", changes)
+        with self._open() as connection:
+            query = "SELECT id, path, digest, channel, start, end, contour, stale FROM decisions"
+            rows = connection.execute(query).fetchall()
+        changes, set_aside = [], Counter[Path]()
+        for number, stored, digest, channel, start, end, contour, was_stale in rows:
+            path = Path(os.fsdecode(stored))
+            home, stale = by_path.get(path), False
+            if home and home.digest != digest:
+                stale = not _alike(contour, _contour(Span(path, start, end, channel), home.seconds))
+            if (stale or not home) and digest in by_digest:
+                home, stale = max(by_digest[digest], key=lambda twin: twin.path.name == path.name), False
+            if home and (now := (home.path, digest if stale else home.digest, stale)) != (path, digest, was_stale):
+                changes.append((os.fsencode(now[0]), *now[1:], number))
+                set_aside[path] += stale
+        if changes:
+            with self._open(write=True) as connection:
+                connection.executemany("UPDATE decisions SET path = ?, digest = ?, stale = ? WHERE id = ?", changes)
+        for path, count in (+set_aside).items():
+            log.warning("%s now sounds different where %d of its hits were decided: those are set aside", path, count)
 
     def decide(self, term: int, hit: Hit, accepted: bool | None) -> None:
         """Replace any earlier decision on the same utterance. None takes it back."""
-        recordings = self._store.recordings().values()
-        digest = next((recording.digest for recording in recordings if recording.path == hit.file), "")
+        recording = next((x for x in self._store.recordings().values() if x.path == hit.file), None)
+        digest, contour = (recording.digest, _contour(hit.span, recording.seconds)) if recording else ("", b"")
         with self._open(write=True) as connection:
-            for earlier in self._decisions(connection, term):
-                if earlier.hit.file == hit.file and same_utterance(earlier.hit, hit):
-                    connection.execute("DELETE FROM decisions WHERE id = ?", (earlier.id,))
+            for number, earlier in self._decisions(connection, term).items():
+                if earlier.file == hit.file and same_utterance(earlier, hit):
+                    connection.execute("DELETE FROM decisions WHERE id = ?", (number,))
             if accepted is not None:
-                row = (term, os.fsencode(hit.file), digest, hit.channel, hit.start, hit.end, hit.score, accepted)
-                connection.execute("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+                place = (os.fsencode(hit.file), digest, hit.channel, hit.start, hit.end)
+                row = (term, *place, hit.score, accepted, contour)
+                connection.execute("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)", row)

@@ -26,7 +26,7 @@ class Matches:
     """Best first."""
 
     cosines: Floats  # [match]: the mean along the path
-    paths: NDArray[np.int64]  # [match, query frame]: places on the tape
+    paths: NDArray[np.int64]  # [match, query frame]; from `scan`, only the first and last, as places on the tape
 
     def __getitem__(self, chosen: slice | NDArray[np.int64]) -> "Matches":
         return Matches(self.cosines[chosen], self.paths[chosen])
@@ -72,9 +72,9 @@ def match_block(query: Floats, vectors: Floats, walls: NDArray[np.int64], floor:
 class _Best:
     """The best matches of one query so far. Its floor rises as it fills, which spares the kernel work."""
 
-    def __init__(self, length: int, floor: float, keep: int | None) -> None:
+    def __init__(self, floor: float, keep: int | None) -> None:
         self.floor, self._keep = floor, keep
-        self._parts = [Matches(np.zeros(0, np.float32), np.zeros((0, length), np.int64))]
+        self._parts = [Matches(np.zeros(0, np.float32), np.zeros((0, 2), np.int64))]
         self._count = 0
         self._guard = threading.Lock()
 
@@ -94,7 +94,7 @@ class _Best:
 
 def scan(tape: Tape, queries: Sequence[Floats], floors: Sequence[float], keep: int | None) -> list[Matches]:
     """For each query, its best `keep` matches whose mean cosine reaches its floor."""
-    best = [_Best(len(query), floor, keep) for query, floor in zip(queries, floors, strict=True)]
+    best = [_Best(floor, keep) for floor in floors]
     longest = max(map(len, queries))
     # With these margins, a match is the same wherever the blocks are cut.
     after = longest // 2 + 2
@@ -111,7 +111,7 @@ def scan(tape: Tape, queries: Sequence[Floats], floors: Sequence[float], keep: i
                 matches = match_block(query, vectors, walls, found.floor)
                 if len(matches.cosines):
                     inside = slice(*matches.paths[:, -1].searchsorted([own - start, own + size - start]))
-                    found.add(Matches(matches.cosines[inside], matches.paths[inside] + start))
+                    found.add(Matches(matches.cosines[inside], matches.paths[inside][:, [0, -1]] + start))
 
     workers = max(min(core_count(), tape.length // size + 1), 1)
     with _ONE_AT_A_TIME, _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(workers) as pool:

@@ -27,7 +27,7 @@ def _distinct(matches: Matches, scale: Scale, tape: Tape, top: int | None, min_s
     stretches, starts = tape.locate(matches.paths[:, 0])
     ends = starts + matches.paths[:, -1] - matches.paths[:, 0] + 1
     columns = stretches["file"], stretches["channel"], starts, ends, matches.cosines
-    cell = 2 * matches.paths.shape[1]  # No match is longer, so only neighbouring cells can overlap it.
+    cell = int((ends - starts).max(initial=1))  # No match is longer, so only neighbouring cells can overlap it.
     kept: list[Found] = []
     nearby: dict[tuple[int, int], list[Found]] = defaultdict(list)
     for found in map(Found, *(column.tolist() for column in columns), scale.scores(matches.cosines)):

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
@@ -30,6 +31,7 @@ class IndexReport:
     skipped: dict[Path, str] = field(default_factory=dict)  # with the cause
     partial: dict[Path, str] = field(default_factory=dict)  # added, but not all of it could be read
     kept: list[Path] = field(default_factory=list)  # skipped, but an earlier version stays in the index
+    missing: list[Path] = field(default_factory=list)  # in the index, but no longer on disk
     seconds: float = 0.0  # of audio added
 
     @property
@@ -68,6 +70,12 @@ class _Meter:
                 self._all_bytes -= self._sizes[path]
 
 
+def _has_become(old: Path, new: Path) -> bool:
+    """On macOS, a path typed in another letter case still finds the file."""
+    spellings = {unicodedata.normalize("NFC", str(path)).casefold() for path in (old, new)}
+    return not os.path.exists(old) or (len(spellings) == 1 and os.path.samefile(old, new))
+
+
 def _sort_out(
     files: Iterable[Path], known: dict[int, Recording], writer: Writer, report: IndexReport
 ) -> dict[Path, int]:
@@ -88,7 +96,7 @@ def _sort_out(
                 del sizes[path]
             elif not before and status.st_size in known_sizes and path.is_file():
                 twins = by_content[status.st_size, digest(path)]
-                gone = [n for n in twins if n not in moves and not os.path.exists(known[n].path)]
+                gone = [n for n in twins if n not in moves and _has_become(known[n].path, path)]
                 if gone:
                     moves[max(gone, key=lambda n: known[n].path.name == path.name)] = path, status.st_mtime_ns
                     report.moved.append(path)
@@ -125,9 +133,12 @@ def update(
                     report.seconds += encoded.recording.seconds
                     if encoded.problem:
                         report.partial[path] = encoded.problem
+                writer.commit_if_due()
         finally:
             meter.stopped = True
             writer.commit()
         writer.tidy()
     report.kept = [recording.path for recording in known.values() if recording.path in report.skipped]
+    seen = set(files)
+    report.missing = [x.path for x in store.recordings().values() if x.path not in seen and not os.path.exists(x.path)]
     return report

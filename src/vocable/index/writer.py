@@ -25,7 +25,7 @@ class Writer:
         self._committed = time.monotonic()
 
     def add(self, encoded: Encoded) -> None:
-        """The file is in the index once `commit` has run, which happens by itself every few seconds."""
+        """The file is in the index once `commit` has run."""
         segment = self._segment = self._segment or SegmentWriter(self._store.folder, self._row_bytes)
         stretches = []
         for number, channel in encoded.channels.items():
@@ -38,6 +38,8 @@ class Writer:
                 while data := rows.read(_COPY_BYTES):
                     segment.write(data)
         self._waiting.append((encoded.recording, stretches))
+
+    def commit_if_due(self) -> None:
         if time.monotonic() - self._committed > _COMMIT_SECONDS:
             self.commit()
 

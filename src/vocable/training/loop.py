@@ -1,4 +1,4 @@
-"""The one training loop: seeded, resumable, and the same on any number of processes."""
+"""The one training loop: seeded, resumable, and on one process or several."""
 
 import time
 from collections.abc import Callable, Sequence

@@ -50,6 +50,7 @@ class Hit:
     end: float
     score: float
     label: str = ""  # what annotations call the query, where that is not its name
+    accepted: bool | None = None  # None until a reviewer decides
 
     @property
     def span(self) -> Span:

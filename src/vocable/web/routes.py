@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from vocable.api.reviewing import Judged, Reviewer
+from vocable.api.reviewing import Reviewer
 from vocable.audio.decode import UnreadableAudio, read_audio
 from vocable.audio.encode import wav_bytes
 from vocable.formats.results import result_files
@@ -88,7 +88,7 @@ def _example(
 Example = Annotated[Audio, Depends(_example)]
 
 
-def _listed(reviewer: Reviewer, items: Iterable[Judged]) -> list[HitOut]:
+def _listed(reviewer: Reviewer, hits: Iterable[Hit]) -> list[HitOut]:
     numbers = {recording.path: number for number, recording in reviewer.index.store.recordings().items()}
     return [
         HitOut(
@@ -98,9 +98,9 @@ def _listed(reviewer: Reviewer, items: Iterable[Judged]) -> list[HitOut]:
             start=hit.start,
             end=hit.end,
             score=round(hit.score, 6),
-            accepted=accepted,
+            accepted=hit.accepted,
         )
-        for hit, accepted in items
+        for hit in hits
     ]
 
 
@@ -122,14 +122,15 @@ def play_recording(
     """Up to two minutes of one channel, at the recording's own rate."""
     if end - start > _LONGEST_PLAYBACK:
         raise VocableError(f"ask for at most {_LONGEST_PLAYBACK} s at a time")
-    audio = read_audio(Span(_on_disk(reviewer, recording), start, end, channel), rate=None)
+    span = Span(_on_disk(reviewer, recording), start, end, channel)
+    audio = read_audio(span, None, _recording(reviewer, recording).seconds)
     return Response(wav_bytes(audio), media_type="audio/wav")
 
 
 @router.post("/search", openapi_extra=_UPLOAD)
 def search(reviewer: Session, example: Example, top: Top = 1000, min_score: Score = DEFAULT_MIN_SCORE) -> list[HitOut]:
     """Search once, and save nothing."""
-    return _listed(reviewer, (Judged(hit, None) for hit in reviewer.index.search(example, top, min_score)))
+    return _listed(reviewer, reviewer.index.search(example, top, min_score))
 
 
 @router.get("/terms")

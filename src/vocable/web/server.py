@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import uvicorn
 from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
 
@@ -46,6 +47,11 @@ def create_app(index: Index, token: str | None = None, names: Iterable[str] = ()
     def explain(request: Request, error: VocableError) -> JSONResponse:
         detail = str(error).encode(errors="replace").decode()
         return JSONResponse({"detail": detail}, 404 if isinstance(error, NoSuchItem) else 400)
+
+    @app.exception_handler(RequestValidationError)
+    def point_out(request: Request, error: RequestValidationError) -> JSONResponse:
+        # FastAPI's own answer repeats the input, which JSON cannot always hold.
+        return JSONResponse({"detail": [{key: x[key] for key in ("loc", "msg", "type")} for x in error.errors()]}, 422)
 
     return app
 

@@ -8,11 +8,10 @@ from typing import Literal
 import numpy as np
 import torch
 
-from vocable.audio.decode import read_audio
 from vocable.audio.files import walk
 from vocable.data.align import Transcribed, align
 from vocable.data.augment import Augmenter
-from vocable.data.bank import FRAME_RATE, HOP, MARGIN_FRAMES
+from vocable.data.bank import FRAME_RATE, HOP, MARGIN_FRAMES, usable_samples
 from vocable.data.crops import Pool
 from vocable.data.noise import noise_track
 from vocable.data.pairs import Repeats
@@ -24,7 +23,7 @@ from vocable.recipes.tokenizer.config import TokenizerRecipe
 from vocable.recipes.tokenizer.sampling import Sampler
 from vocable.recipes.tokenizer.teacher import Components, Features
 from vocable.values.errors import VocableError
-from vocable.values.spans import Interval, Span
+from vocable.values.spans import Interval
 
 log = logging.getLogger(__name__)
 _ALIGNER_DIMENSIONS = 96
@@ -46,6 +45,7 @@ class Material:
 
     def prepare(self) -> None:
         """Fill the cache with all that is slow to make."""
+        _ = self.augmenter
         if self.recipe.teacher:
             _ = self.teacher_features
         _ = self.sampler
@@ -53,6 +53,8 @@ class Material:
     def _given_times(self, number: int) -> WordTimes | None:
         source, entries = self.sources[number], self.pool.banks[number].entries
         if source.word_times is None:
+            if source.language is None and any(entry.text for entry in entries):
+                raise VocableError(f"to align the transcripts of {source.path}, give its language (or 'letters')")
             return None
         path = self.data / source.word_times
         times = read_word_times(path)
@@ -85,7 +87,7 @@ class Material:
         return Components([x for x, weight in zip(self.teacher_features, self.pool.weights, strict=True) if weight])
 
     def _align(self) -> None:
-        """Write words.ctm and phones.ctm into each bank whose corpus brought no word times."""
+        """Write word and phone times into each bank whose corpus brought no word times."""
         chosen, utterances, number = [], [], 0
         for source, bank in zip(self.sources, self.pool.banks, strict=True):
             texts = [entry.text for entry in bank.entries]
@@ -107,21 +109,26 @@ class Material:
             spelled = [[Interval(*next(seconds), label=phone) for phone in word] for word in utterance.words]
             phone_times[entry.key] = [phone for word in spelled for phone in word]
             word_times[entry.key] = [Interval(w[0].start, w[-1].end, "".join(p.label for p in w)) for w in spelled]
-        for bank, given, (word_times, phone_times) in zip(self.pool.banks, self._given, tiers, strict=True):
-            if given is None:
-                write_ctm(bank.folder / "phones.ctm", phone_times)
-                write_ctm(bank.folder / "words.ctm", word_times)
+        for number, (word_times, phone_times) in enumerate(tiers):
+            # Another run may be using the times that are already there.
+            if self._given[number] is None and not self._aligned(number, "words").exists():
+                write_ctm(self._aligned(number, "phones"), phone_times)
+                write_ctm(self._aligned(number, "words"), word_times)
+
+    def _aligned(self, number: int, tier: str) -> Path:
+        teacher = self.recipe.teacher and self.recipe.teacher.features
+        return self.pool.banks[number].folder / f"{teacher}.{self.sources[number].language}.{tier}.ctm"
 
     def units(self, tier: Literal["words", "phones"]) -> list[list[Interval]]:
         """Each utterance's words or phones, on the clock of its file."""
         units = []
-        for bank, given in zip(self.pool.banks, self._given, strict=True):
+        for number, (bank, given) in enumerate(zip(self.pool.banks, self._given, strict=True)):
             if given is not None:
                 units += [given.get(entry.name, []) if tier == "words" else [] for entry in bank.entries]
                 continue
-            if not (bank.folder / "words.ctm").exists():
+            if not self._aligned(number, "words").exists():
                 self._align()
-            times = read_ctm(bank.folder / f"{tier}.ctm")
+            times = read_ctm(self._aligned(number, tier))
             units += [times.get(entry.key, []) for entry in bank.entries]
         return units
 
@@ -148,9 +155,10 @@ class Material:
     @cached_property
     def augmenter(self) -> Augmenter:
         recipe = self.recipe
-        recordings = (
-            [read_audio(Span(file)).samples[0] for file in walk([self.data / recipe.noise])] if recipe.noise else []
-        )
+        files = walk([self.data / recipe.noise] if recipe.noise else [])
+        recordings = [samples for samples in map(usable_samples, files) if samples is not None]
+        if recipe.noise and not recordings:
+            raise VocableError(f"there is no recorded noise in {self.data / recipe.noise}")
         pieces = min(_NOISE_PIECES, len(self.pool.entries) + 2)
         noise = noise_track(recordings, pieces, recipe.seed) if recipe.augment.noise else np.zeros(0, np.float32)
         return Augmenter(recipe.augment, recipe.model.bands, noise)

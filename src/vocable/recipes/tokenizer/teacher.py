@@ -17,7 +17,7 @@ from vocable.training.loop import Update
 from vocable.training.optimizers import OptimizerConfig
 
 Features = Sequence[NDArray[np.floating]]  # [frame, dimension] for each utterance
-_SAMPLED_UTTERANCES = 1000
+_SAMPLED_UTTERANCES, _SAMPLED_FRAMES = 1000, 400_000
 _LEAST_AGREEMENT = 0.25
 
 
@@ -29,7 +29,9 @@ class Components(nn.Module):
 
     def __init__(self, features: Features) -> None:
         super().__init__()
-        sample = torch.from_numpy(np.concatenate(features[:: len(features) // _SAMPLED_UTTERANCES + 1])).float()
+        chosen = features[:: len(features) // _SAMPLED_UTTERANCES + 1]
+        stride = sum(map(len, chosen)) // _SAMPLED_FRAMES + 1
+        sample = torch.from_numpy(np.concatenate([frames[::stride] for frames in chosen])).float()
         scale = sample.std(dim=0) + 1e-6
         variances, directions = torch.linalg.eigh(torch.cov((sample / scale).T))
         basis = directions / scale[:, None] / (variances.clamp(min=0) + 0.01) ** 0.25

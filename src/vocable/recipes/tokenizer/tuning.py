@@ -2,18 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from vocable.data.bank import FRAME_RATE, Bank
+from vocable.data.bank import FRAME_RATE, Bank, Entry
 from vocable.index.packing import Packing
-from vocable.index.queries import embed_example
+from vocable.index.queries import embed_example, spoken_part
 from vocable.index.scan import Tape
 from vocable.index.scores import evidence, traits
 from vocable.index.search import find
 from vocable.index.store import STRETCH
 from vocable.metrics.retrieval import average_precision, judge
+from vocable.values.errors import VocableError
 from vocable.values.protocols import Calibration, Tokenizer
 from vocable.values.signals import SPEECH_RATE, Audio, Floats, to_steps
 from vocable.values.spans import Interval
@@ -60,7 +62,9 @@ def _terms(words: Sequence[Interval], units: Sequence[Interval]) -> Iterator[tup
 def tuning_set(bank: Bank, words: Sequence[list[Interval]], phones: Sequence[list[Interval]]) -> TuningSet:
     """A third of the voices ask. Where phones are known, the same sounds inside other words count as right."""
     voices = sorted({entry.speaker or entry.name for entry in bank.entries})
-    askers, archive, asked = set(voices[::3]), [], {}
+    askers = set(voices[::3])
+    archive: list[Floats] = []
+    asked: dict[tuple[str, ...], tuple[Entry, Interval]] = {}
     places: dict[str, list[tuple[int, list[Interval], int]]] = defaultdict(list)
     for entry, *tiers in zip(bank.entries, words, phones, strict=True):
         shift = entry.trimmed / FRAME_RATE
@@ -72,15 +76,19 @@ def tuning_set(bank: Bank, words: Sequence[list[Interval]], phones: Sequence[lis
             for number, unit in enumerate(units):
                 places[unit.label].append((len(archive), units, number))
             archive.append(bank.waveform(entry))
-    queries, occurrences = [], []
+    queries: list[Floats] = []
+    occurrences = []
     for spelling, (entry, term) in asked.items():
         found: dict[Hashable, list[Interval]] = defaultdict(list)
         for recording, units, number in places[spelling[0]]:
             if place := _spelled_out(units, spelling, number):
                 found[recording].append(place)
         if 0 < len(found) <= _MOST_OCCURRENCES and term.start >= 0 and len(queries) < _QUERIES:
-            queries.append(bank.waveform(entry)[to_steps(term.start, SPEECH_RATE) : to_steps(term.end, SPEECH_RATE)])
-            occurrences.append(found)
+            cut = bank.waveform(entry)[to_steps(term.start, SPEECH_RATE) : to_steps(term.end, SPEECH_RATE)]
+            with suppress(VocableError):  # A misplaced word may lie on silence.
+                spoken_part(Audio(cut[None]), SPEECH_RATE)
+                queries.append(cut)
+                occurrences.append(found)
     return TuningSet(archive, queries, occurrences)
 
 

@@ -6,6 +6,7 @@ import { load, play, record } from "./sound.js";
 
 const PAGE = 50;
 const MOST_UPLOAD_BYTES = 32e6;
+const HINT = $("hint").textContent;
 let terms = [];
 let openId = null;
 let top = PAGE;
@@ -90,9 +91,9 @@ const addExample = reporting(async (sound, span = {}) => {
   showError();
   if (sound?.size > MOST_UPLOAD_BYTES) throw new Error("That file is too large for a query. Index it, then select the word in it.");
   const name = openTerm()?.name ?? ($("name").value.trim() || freeName(sound?.name?.replace(/\.[^.]*$/, "") ?? ""));
-  const before = $("status").textContent;
-  setStatus("Listening to the example…", true);
-  const term = await (await call("POST", "terms", { name, ...span }, sound).finally(() => setStatus(before))).json();
+  document.activeElement.blur();
+  $("hint").textContent = "Listening to the example…";
+  const term = await (await call("POST", "terms", { name, ...span }, sound).finally(() => ($("hint").textContent = HINT))).json();
   closePicker();
   await refreshTerms();
   await open(term.id);
@@ -102,20 +103,21 @@ async function addFiles(files) {
   for (const file of files) await addExample(file);
 }
 
-const HINT = $("hint").textContent;
 let recording;
 $("record").onclick = reporting(async () => {
   if (recording) return (await recording).finish();
+  let spoken;
   try {
     const { sound } = await (recording = record());
     Object.assign($("record"), { textContent: "Stop", className: "live" });
     $("hint").textContent = "Recording: say the word, then stop.";
-    await addExample(await sound);
+    spoken = await sound;
   } finally {
     recording = undefined;
     Object.assign($("record"), { textContent: "Record", className: "" });
     $("hint").textContent = HINT;
   }
+  await addExample(spoken);
 });
 
 $("choose").onclick = () => $("file").click();

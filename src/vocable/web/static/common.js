@@ -27,7 +27,7 @@ export async function call(method, path, parameters = {}, body = undefined) {
     body = JSON.stringify(body);
   }
   const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`, { method, headers, body }).catch(() => {
-    throw new Error("The server does not answer. Start it again with “vocable serve”; your decisions so far are saved.");
+    throw new Error("The server does not answer. Start it again with “vocable serve”, then try once more.");
   });
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));

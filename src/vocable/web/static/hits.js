@@ -47,7 +47,8 @@ const listen = reporting(async (wordOnly = false) => {
 function moveTo(number) {
   current = Math.min(Math.max(number, 0), rows.length - 1);
   rows.forEach(({ item }, at) => (item.ariaCurrent = at === current));
-  rows[current]?.item.focus({ preventScroll: true });
+  // Letters typed into a field must never turn into decisions.
+  if (!document.activeElement.matches("input:not([type=file])")) rows[current]?.item.focus({ preventScroll: true });
   rows[current]?.item.scrollIntoView({ block: "nearest" });
 }
 
@@ -69,7 +70,11 @@ function decide(row, accepted) {
   saving = saving.then(
     reporting(async () => {
       if (row.hit.recording === null) soundOf(row);
-      await call("PUT", path, {}, { ...row.hit, accepted });
+      await call("PUT", path, {}, { ...row.hit, accepted }).catch((error) => {
+        stop();
+        moveTo(rows.indexOf(row));
+        throw new Error(`That decision was not saved. ${error.message}`);
+      });
       row.hit.accepted = accepted;
       showVerdicts();
       await onDecided();
@@ -94,8 +99,10 @@ function makeRow(hit, number) {
   part(".score").textContent = hit.score.toFixed(2);
   item.addEventListener("click", () => moveTo(number), { capture: true });
   part(".play").onclick = part("canvas").onclick = () => listen();
-  part(".accept").onclick = () => decide(row, hit.accepted === true ? null : true);
-  part(".reject").onclick = () => decide(row, hit.accepted === false ? null : false);
+  // A second click takes the decision back, but a double click does not.
+  const toggle = (verdict) => (click) => click.detail < 2 && decide(row, hit.accepted === verdict ? null : verdict);
+  part(".accept").onclick = toggle(true);
+  part(".reject").onclick = toggle(false);
   return row;
 }
 

@@ -34,7 +34,9 @@ async function showPosition() {
   $("picker-hint").textContent = chosen() ? "Loading…" : "No recording has that name.";
   if (!chosen()) return;
   const [recording, start, channel] = [chosen().id, $("position").valueAsNumber, $("channel").value];
-  const buffer = await load(`recordings/${recording}/audio`, { start, end: start + SHOWN_SECONDS, channel });
+  const buffer = await load(`recordings/${recording}/audio`, { start, end: start + SHOWN_SECONDS, channel }).finally(() => {
+    if (request === requests) $("picker-hint").textContent = "";
+  });
   if (request !== requests) return;
   view = { buffer, start, recording, channel };
   $("picker-hint").textContent = `Showing ${clock(start)} to ${clock(start + buffer.duration)}. Drag across the word.`;
@@ -60,7 +62,9 @@ async function listRecordings() {
   const unlisted = found.count - recordings.length;
   if (unlisted) options.push(element("option", { disabled: true }, `${unlisted} more: filter by name`));
   $("recording").replaceChildren(...options);
-  await showRecording();
+  const before = recordings.findIndex(({ id }) => id === view?.recording);
+  $("recording").selectedIndex = Math.max(before, 0);
+  await (before < 0 ? showRecording() : paint());
 }
 
 export function closePicker() {
@@ -73,7 +77,7 @@ export function setUpPicker(onSpan) {
     if (!$("picker").hidden) return closePicker();
     $("picker").hidden = false;
     $("browse").ariaExpanded = true;
-    await (view ? paint() : listRecordings());
+    await listRecordings();
   });
   $("filter").oninput = reporting(listRecordings);
   $("recording").onchange = reporting(showRecording);
