@@ -8,9 +8,10 @@ import wave
 
 import numpy as np
 import pytest
-from speech import FORWARD, RATE, TALK, TALK_MIDDLES, at, joined, middles, save
+from speech import FORWARD, RATE, TALK, TALK_MIDDLES, WORDS, at, cut, joined, middles, save
 
 from vocable import Audio, Index, Span, VocableError, read_audio
+from vocable.audio.activity import spoken_range
 
 OTHER, _ = joined("prompt01", "prompt04", "prompt05", "prompt10")
 OTHER = OTHER[: len(TALK)]
@@ -249,6 +250,15 @@ def test_room_tone_around_a_query_changes_nothing(prompts, level, click):
     tight, loose = (sorted(prompts.search(query), key=lambda hit: hit.file) for query in (FORWARD, Audio(padded[None])))
     assert [hit.file for hit in loose] == [hit.file for hit in tight] != []
     assert [time for x in loose for time in (x.start, x.end)] == at(time for x in tight for time in (x.start, x.end))
+
+
+def test_a_tight_cut_is_not_trimmed():
+    for name, words in WORDS.items():
+        for word in words[1:-1]:
+            samples = cut(name, word.label)
+            if len(samples) > 0.3 * RATE:
+                start, end = spoken_range(samples, RATE)
+                assert end - start > 0.75 * len(samples), (name, word)
 
 
 def test_a_messy_folder(index, tmp_path):

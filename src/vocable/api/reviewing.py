@@ -20,7 +20,7 @@ _SHARPENING_HITS = 8
 def _from_wav(data: bytes) -> Audio:
     with wave.open(io.BytesIO(data)) as file:
         samples = np.frombuffer(file.readframes(file.getnframes()), np.int16)
-        return Audio(samples[None] / np.float32(32767), file.getframerate())
+        return Audio(np.divide(samples[None], 32767, dtype=np.float32), file.getframerate())
 
 
 class Reviewer:
@@ -45,8 +45,9 @@ class Reviewer:
         decisions = sorted(self.saved.decisions(term), key=lambda decision: -decision.score)
         accepted = [decision for decision in decisions if decision.accepted]
         spread = accepted[:: len(accepted) // (_SHARPENING_HITS + 1) + 1]
-        spoken = (*map(_from_wav, examples.values()), *(hit.span for hit in spread if has_sound(hit.file)))
-        found = self.index.search(Query(name, spoken, optional=True), top and top + len(decisions), min_score)
+        spoken: list[Span | Audio] = [_from_wav(wav) for wav in examples.values()]
+        spoken += [hit.span for hit in spread if has_sound(hit.file)]
+        found = self.index.search(Query(name, tuple(spoken), optional=True), top and top + len(decisions), min_score)
         decided: dict[Path, list[Hit]] = {}
         for decision in decisions:
             decided.setdefault(decision.file, []).append(decision)

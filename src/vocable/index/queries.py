@@ -14,6 +14,8 @@ from vocable.values.signals import Audio, Floats
 from vocable.values.spans import Span
 
 SHORTEST_SECONDS, LONGEST_SECONDS = 0.1, 30.0
+# (frames of delay, speed). Averaging over these evens out where frames fall, and some of the voice.
+_VARIATIONS = ((1.0, 1.0), (0.5, 1.08), (1.5, 0.92))
 
 
 def unit(vectors: Floats) -> Floats:
@@ -51,8 +53,16 @@ def spoken_part(example: Span | Audio, rate: int) -> Audio:
 
 
 def embed_example(example: Span | Audio, tokenizer: Tokenizer) -> Floats:
-    """[frame, dimension], of unit length"""
-    return unit(tokenizer.embed(spoken_part(example, tokenizer.clock.sample_rate).samples[0]).vectors)
+    """[frame, dimension], of unit length: the mean over a few delays and speeds of the example."""
+    samples, hop = spoken_part(example, tokenizer.clock.sample_rate).samples[0], tokenizer.clock.hop
+    total = unit(tokenizer.embed(samples).vectors)
+    for delay, speed in _VARIATIONS:
+        times = np.arange(-delay * hop, len(samples) / speed) * speed
+        vectors = unit(tokenizer.embed(np.interp(times, np.arange(len(samples)), samples).astype(np.float32)).vectors)
+        places = ((np.arange(len(total)) + 0.5) / speed + delay - 0.5).clip(0, len(vectors) - 1)
+        before, share = places.astype(np.int64), places[:, None] % 1
+        total += (1 - share) * vectors[before] + share * vectors.take(before + 1, axis=0, mode="clip")
+    return unit(total)
 
 
 def merge(examples: Sequence[Floats]) -> Floats:

@@ -56,7 +56,8 @@ class OnnxTokenizer:
     def _inner_vectors(self, piece: Floats) -> Floats:
         hop, stride, context = self.clock.hop, self.clock.stride, self.clock.context
         whole, rest = divmod(len(piece) - 2 * context, stride)
-        skipped, parts = context // hop, []
+        skipped = context // hop
+        parts: list[Floats] = []
         if whole:
             windows = np.lib.stride_tricks.sliding_window_view(piece, stride + 2 * context)[::stride]
             parts.extend(self._run(windows)[:, skipped : skipped + stride // hop])

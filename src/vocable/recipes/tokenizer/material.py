@@ -105,8 +105,8 @@ class Material:
         for number, utterance, bounds in zip(chosen, utterances, frames, strict=True):
             entry, (word_times, phone_times) = self.pool.entries[number], tiers[self.pool.bank_of[number]]
             # A teacher's frame is centred on its first sample.
-            seconds = iter(((bounds + entry.trimmed - 0.5) / FRAME_RATE).clip(min=0).tolist())
-            spelled = [[Interval(*next(seconds), label=phone) for phone in word] for word in utterance.words]
+            starts, ends = map(iter, ((bounds + entry.trimmed - 0.5) / FRAME_RATE).clip(min=0).T.tolist())
+            spelled = [[Interval(next(starts), next(ends), phone) for phone in word] for word in utterance.words]
             phone_times[entry.key] = [phone for word in spelled for phone in word]
             word_times[entry.key] = [Interval(w[0].start, w[-1].end, "".join(p.label for p in w)) for w in spelled]
         for number, (word_times, phone_times) in enumerate(tiers):
