@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from vocable import Audio, Span, read_audio
-from vocable.api.demo import ARCHIVE, QUERY
+from vocable.api.demo import ARCHIVE, MIN_SCORE, QUERY
 from vocable.audio.decode import resample
 from vocable.formats.word_times import read_ctm
 
@@ -50,6 +50,11 @@ def joined(*names):
 
 
 TALK, TALK_MIDDLES = joined("prompt06", "prompt03", "prompt07", "prompt12")
+
+
+def forwards(index, query=FORWARD):
+    """Hits at the demo's threshold, which suits archives this small."""
+    return index.search(query, min_score=MIN_SCORE)
 
 
 def middles(hits):

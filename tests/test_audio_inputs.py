@@ -8,7 +8,7 @@ import wave
 
 import numpy as np
 import pytest
-from speech import FORWARD, RATE, TALK, TALK_MIDDLES, WORDS, at, cut, joined, middles, save
+from speech import FORWARD, RATE, TALK, TALK_MIDDLES, WORDS, at, cut, forwards, joined, middles, save
 
 from vocable import Audio, Index, Span, VocableError, read_audio
 from vocable.audio.activity import spoken_range
@@ -20,7 +20,7 @@ OTHER = OTHER[: len(TALK)]
 def search(index, file):
     report = index.add(file)
     assert (report.skipped, report.partial) == ({}, {})
-    return index.search(FORWARD)
+    return forwards(index)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_files_joined_end_to_end(index, tmp_path, name, codec, rates):
     parts = [save(tmp_path / f"{n}.{name}", TALK, codec, rate).read_bytes() for n, rate in enumerate(rates)]
     (file := tmp_path / f"both.{name}").write_bytes(b"".join(parts))
     index.add(file)
-    hits = index.search(FORWARD)
+    hits = forwards(index)
     assert middles(hits) == at([*TALK_MIDDLES, *np.add(TALK_MIDDLES, len(TALK) / RATE)], 0.25)
 
 
@@ -141,7 +141,7 @@ def test_a_wav_whose_sizes_were_never_filled_in(index, tmp_path, size):
     data[4:8] = data[where : where + 4] = size
     (tmp_path / "a.wav").write_bytes(data)
     index.add(tmp_path / "a.wav")
-    assert middles(index.search(FORWARD)) == at(TALK_MIDDLES)
+    assert middles(forwards(index)) == at(TALK_MIDDLES)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_a_file_cut_short_is_indexed_and_reported(index, tmp_path, name, codec, 
     file = save(tmp_path / name, TALK, codec, video=video)
     os.truncate(file, file.stat().st_size * 6 // 10)
     assert "cut short" in index.add(file).partial[file]
-    assert middles(index.search(FORWARD)) == at(TALK_MIDDLES[:1])
+    assert middles(forwards(index)) == at(TALK_MIDDLES[:1])
 
 
 def test_a_whole_file_of_guessed_length_is_not_called_short(index, tmp_path):
@@ -221,7 +221,7 @@ def test_level_and_offset_change_nothing(tmp_path, gain, offset):
     plain = search(Index(tmp_path / "plain"), save(tmp_path / "plain.wav", TALK, "pcm_f32le"))
     index = Index(tmp_path / "changed")
     index.add(save(tmp_path / "changed.wav", TALK * gain + offset, "pcm_f32le"))
-    changed = index.search(Audio(read_audio(Span(FORWARD)).samples * gain + offset))
+    changed = forwards(index, Audio(read_audio(Span(FORWARD)).samples * gain + offset))
     assert middles(changed) == at(middles(plain), 0.021)
     assert [hit.score for hit in changed] == at([hit.score for hit in plain], 0.02)
 
@@ -247,7 +247,9 @@ def test_room_tone_around_a_query_changes_nothing(prompts, level, click):
     word = read_audio(Span(FORWARD)).samples[0]
     padded = np.pad(word, RATE) + level * word.std() * np.random.default_rng(0).normal(size=len(word) + 2 * RATE)
     padded[3000:3400] += click * word.std() * np.random.default_rng(1).normal(size=400)
-    tight, loose = (sorted(prompts.search(query), key=lambda hit: hit.file) for query in (FORWARD, Audio(padded[None])))
+    tight, loose = (
+        sorted(forwards(prompts, query), key=lambda hit: hit.file) for query in (FORWARD, Audio(padded[None]))
+    )
     assert [hit.file for hit in loose] == [hit.file for hit in tight] != []
     assert [time for x in loose for time in (x.start, x.end)] == at(time for x in tight for time in (x.start, x.end))
 
@@ -311,9 +313,9 @@ def test_odd_names(index, tmp_path):
         shutil.copy(save(tmp_path / "source.wav", TALK[: 4 * RATE]), file)
     assert sorted(hit.file for hit in search(index, tmp_path / "audio")) == sorted(files)
     span = f"{files[4]}@{TALK_MIDDLES[0] - 0.25:.2f}-{TALK_MIDDLES[0] + 0.25:.2f}"
-    assert len(index.search(span)) == len(files)
+    assert len(forwards(index, span)) == len(files)
     named_like_a_span = shutil.copy(FORWARD, tmp_path / "word@5-6")
-    assert len(index.search(str(named_like_a_span))) == len(files)
+    assert len(forwards(index, str(named_like_a_span))) == len(files)
 
 
 def test_a_moved_archive_is_followed_without_encoding(index, tmp_path):
@@ -323,7 +325,7 @@ def test_a_moved_archive_is_followed_without_encoding(index, tmp_path):
     shutil.rmtree(tmp_path / "old")
     report = index.add(tmp_path / "new")
     assert (report.added, report.moved) == ([], [tmp_path / "new" / "a.wav"])
-    assert [hit.file for hit in index.search(FORWARD)] == report.moved * 2
+    assert [hit.file for hit in forwards(index)] == report.moved * 2
 
 
 def test_a_playlist_opens_nothing(index, tmp_path):

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from speech import ARCHIVE, CARDS, FORWARD, RATE, TALK, at, save
+from speech import ARCHIVE, CARDS, FORWARD, RATE, TALK, at, forwards, save
 
 from vocable import Index, VocableError
 from vocable.index import writer
@@ -35,7 +35,7 @@ def test_a_second_run_takes_only_what_changed(index, tmp_path):
     new = save(tmp_path / "audio" / "new.wav", TALK)
     report = index.add([tmp_path / "audio", tmp_path / "audio" / ".." / "audio" / "new.wav"])
     assert (report.unchanged, sorted(report.added)) == ([same], [changed, new])
-    assert sorted(hit.file for hit in index.search(FORWARD)) == [changed, new, new, same, same]
+    assert sorted(hit.file for hit in forwards(index)) == [changed, new, new, same, same]
 
 
 def test_an_edited_copy_is_not_taken_for_a_move(index, tmp_path):
@@ -148,7 +148,7 @@ def test_a_full_disk_loses_nothing(own_prompts, monkeypatch):
 
 
 def test_search_is_right_while_another_thread_rewrites_the_index(own_prompts):
-    expected = [hit.score for hit in own_prompts.search(FORWARD)]
+    expected = [hit.score for hit in forwards(own_prompts)]
 
     def churn():
         for _ in range(5):
@@ -158,7 +158,7 @@ def test_search_is_right_while_another_thread_rewrites_the_index(own_prompts):
     with ThreadPoolExecutor(1) as pool:
         job = pool.submit(churn)
         while not job.done():
-            assert [hit.score for hit in own_prompts.search(FORWARD) if hit.file.parent != CARDS] == at(expected, 1e-5)
+            assert [hit.score for hit in forwards(own_prompts) if hit.file.parent != CARDS] == at(expected, 1e-5)
         job.result()
 
 
@@ -172,7 +172,7 @@ def test_a_damaged_segment_is_named_and_can_be_repaired(prompts, own_prompts, da
     [segment] = segments(own_prompts)
     segment.write_bytes(damage(segment.read_bytes())) if damage else segment.unlink()
     with pytest.raises(VocableError, match="verify --repair"):
-        own_prompts.search(FORWARD)
+        forwards(own_prompts)
     assert len(own_prompts.verify(repair=True)) == 12
     own_prompts.add(ARCHIVE)
     assert found(own_prompts) == found(prompts)
@@ -182,14 +182,14 @@ def test_a_damaged_segment_is_named_and_can_be_repaired(prompts, own_prompts, da
 def test_other_damage_is_a_clear_error(own_prompts, name):
     (own_prompts.folder / name).write_bytes(b"spoiled" * 100)
     with pytest.raises(VocableError, match="damaged"):
-        own_prompts.search(FORWARD)
+        forwards(own_prompts)
 
 
 def test_a_newer_format_is_refused(own_prompts):
     manifest = own_prompts.folder / "index.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
     with pytest.raises(VocableError, match="upgrade Vocable"):
-        own_prompts.search(FORWARD)
+        forwards(own_prompts)
 
 
 def test_a_folder_of_other_files_is_not_taken_over(tmp_path):

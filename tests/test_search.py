@@ -41,7 +41,7 @@ def test_an_absent_word_gives_no_hit(prompts, name, word):
 
 
 def test_examples_together_are_one_query(prompts):
-    hits = prompts.search([Audio(cut(name, "seven")[None]) for name in ("cards3", "cards5")], together=True)
+    hits = prompts.search([Audio(cut(name, "seven")[None]) for name in ("cards3", "cards5")], 1, 0, together=True)
     assert [hit.file.stem for hit in hits] == ["prompt08"]
 
 

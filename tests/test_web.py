@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from serving import served
-from speech import ARCHIVE, CARDS, FORWARD, TALK, at, run, save, word_in
+from speech import ARCHIVE, CARDS, FORWARD, MIN_SCORE, TALK, at, forwards, run, save, word_in
 
 from vocable import Index, Reviewer, Span, read_audio
 from vocable.web import server
@@ -38,16 +38,16 @@ def decide(client, term, hit, accepted):
 
 
 def test_search_gives_the_librarys_hits(client, prompts):
-    hits = client.post("/api/search", content=WORD).json()
+    hits = client.post(f"/api/search?min_score={MIN_SCORE}", content=WORD).json()
     assert [(x["file"], x["start"], x["score"]) for x in hits] == [
-        (str(x.file), x.start, round(x.score, 6)) for x in prompts.search(FORWARD)
+        (str(x.file), x.start, round(x.score, 6)) for x in forwards(prompts)
     ]
     span = {key: hits[0][key] for key in ("recording", "start", "end")}
     assert client.post("/api/search", params=span).json()[0]["recording"] == span["recording"]
 
 
 def test_a_hit_plays_its_own_sound(client, tmp_path):
-    hit = client.post("/api/search", content=WORD).json()[0]
+    hit = client.post(f"/api/search?min_score={MIN_SCORE}", content=WORD).json()[0]
     response = client.get(
         f"/api/recordings/{hit['recording']}/audio", params={"start": hit["start"], "end": hit["end"]}
     )
@@ -58,11 +58,13 @@ def test_a_hit_plays_its_own_sound(client, tmp_path):
 
 def test_decisions_replace_each_other_and_can_be_taken_back(client):
     term = add_term(client)
-    first, second, *rest = client.get(f"{term}/hits").json()
+    first, second, *rest = client.get(f"{term}/hits?min_score={MIN_SCORE}").json()
     decide(client, term, first, False)
     decide(client, term, first | {"start": first["start"] + 0.04}, True)
     decide(client, term, second, False)
-    assert [hit["accepted"] for hit in client.get(f"{term}/hits").json()] == [True, False] + [None] * len(rest)
+    assert [hit["accepted"] for hit in client.get(f"{term}/hits?min_score={MIN_SCORE}").json()] == [True, False] + [
+        None
+    ] * len(rest)
     decide(client, term, second, None)
     assert [(x["accepted"], x["rejected"]) for x in client.get("/api/terms").json()] == [(1, 0)]
 
@@ -70,22 +72,25 @@ def test_decisions_replace_each_other_and_can_be_taken_back(client):
 def test_accepted_hits_sharpen_the_query(own_prompts):
     reviewer = Reviewer(own_prompts)
     term = reviewer.add_example("forward", Span(FORWARD))
-    before = reviewer.hits(term)
+    before = reviewer.hits(term, None, MIN_SCORE)
     reviewer.decide(term, before[0], True)
-    after = {hit.file: hit.score for hit in reviewer.hits(term) if hit.accepted is None}
+    after = {hit.file: hit.score for hit in reviewer.hits(term, None, MIN_SCORE) if hit.accepted is None}
     assert all(after[hit.file] > hit.score for hit in before[1:])
 
 
 def test_decisions_survive_moves_changes_and_removal(index, tmp_path):
     index.add(save(tmp_path / "old" / "a.wav", TALK))
     term = add_term(client := connect(index))
-    decide(client, term, client.get(f"{term}/hits").json()[0], True)
+    decide(client, term, client.get(f"{term}/hits?min_score={MIN_SCORE}").json()[0], True)
 
     def verdicts():
-        return [(x["file"], x["accepted"]) for x in connect(Index(index.folder)).get(f"{term}/hits").json()]
+        return [
+            (x["file"], x["accepted"])
+            for x in connect(Index(index.folder)).get(f"{term}/hits?min_score={MIN_SCORE}").json()
+        ]
 
     moved = (tmp_path / "old").rename(tmp_path / "new") / "a.wav"
-    hit = client.get(f"{term}/hits").json()[0]
+    hit = client.get(f"{term}/hits?min_score={MIN_SCORE}").json()[0]
     assert "has moved" in client.get(f"/api/recordings/{hit['recording']}/audio?start=0&end=1").json()["detail"]
     index.add(moved)
     assert verdicts() == [(str(moved), True), (str(moved), None)]
@@ -102,7 +107,7 @@ def test_a_decision_stays_with_its_sound(index, tmp_path):
     index.add(talk)
     reviewer = Reviewer(index)
     term = reviewer.add_example("forward", Span(FORWARD))
-    reviewer.decide(term, hit := replace(reviewer.hits(term)[0], accepted=True), True)
+    reviewer.decide(term, hit := replace(reviewer.hits(term, None, MIN_SCORE)[0], accepted=True), True)
     index.add(backup := shutil.copy(talk, tmp_path / "backup.wav"))
     index.add(save(talk, 0.5 * TALK, "pcm_mulaw", 22050))
     assert reviewer.accepted() == [hit]
@@ -116,7 +121,7 @@ def test_a_decision_stays_with_its_sound(index, tmp_path):
 def test_export_by_http_and_by_command(client, own_prompts):
     assert "accept some hits" in client.get("/api/export?format=eaf").json()["detail"]
     term = add_term(client, "=1+1")
-    hits = sorted(client.get(f"{term}/hits").json(), key=lambda hit: hit["file"])
+    hits = sorted(client.get(f"{term}/hits?min_score={MIN_SCORE}").json(), key=lambda hit: hit["file"])
     for hit, accepted in zip(hits, (True, True, False), strict=False):
         decide(client, term, hit, accepted)
     with zipfile.ZipFile(io.BytesIO(client.get("/api/export?format=textgrid").content)) as archive:

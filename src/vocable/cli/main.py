@@ -100,10 +100,10 @@ def _deliver(
 @app.command()
 def demo() -> None:
     """Search a small shipped archive for a word in another voice."""
-    from vocable.api.demo import ARCHIVE, QUERY, transcripts
+    from vocable.api.demo import ARCHIVE, MIN_SCORE, QUERY, transcripts
 
     said = transcripts()
-    say(f'Searching {len(said)} recordings of one voice for "{QUERY.stem}", spoken by another.')
+    say(f'Searching {len(said)} recordings for "{QUERY.stem}", spoken in another voice (--min-score {MIN_SCORE}).')
     rows = [(x.file.name, f"{x.start:.2f}", f"{x.end:.2f}", f"{x.score:.3f}", said[x.file]) for x in vocable.demo()]
     output.print_table(("file", "start", "end", "score", "what it says (not used by the search)"), rows)
     say(f"The recordings are in {near(ARCHIVE)}. For your own: vocable index FOLDER --index my.index")
@@ -273,7 +273,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Piped results are the same bytes on every system, whatever its code page.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")
-    logging.getLogger("vocable").addHandler(_Notices())
+    notices = logging.getLogger("vocable")
+    notices.addHandler(_Notices())
+    notices.propagate = False  # Some libraries give the root logger a handler of its own.
     # Vocable runs one stream on each core; a BLAS pool beside them would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:

@@ -37,6 +37,7 @@ class Stage:
     ctc: float = 0.0  # as a share of the contrastive term
     prediction: float = 0.0
     code_temperature: float = 0.1
+    archive: AugmentConfig | None = None  # replaces [augment] for the clips that stand for the archive, not the query
 
     def __post_init__(self) -> None:
         if not (self.distil or self.contrast) or ((self.ctc or self.prediction) and not self.contrast):

@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import torch
 
 from vocable.audio.files import walk
@@ -160,5 +159,5 @@ class Material:
         if recipe.noise and not recordings:
             raise VocableError(f"there is no recorded noise in {self.data / recipe.noise}")
         pieces = min(_NOISE_PIECES, len(self.pool.entries) + 2)
-        noise = noise_track(recordings, pieces, recipe.seed) if recipe.augment.noise else np.zeros(0, np.float32)
+        noise = noise_track(recordings, pieces, recipe.seed)
         return Augmenter(recipe.augment, recipe.model.bands, noise)

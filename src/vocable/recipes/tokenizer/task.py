@@ -48,6 +48,11 @@ class StageTask:
             return self.tokenizer
         return nn.ModuleDict({"tokenizer": self.tokenizer, "phones": self.phones[0]})
 
+    @cached_property
+    def _archive_augmenter(self) -> Augmenter:
+        config = self.stage.archive or self.augmenter.config
+        return Augmenter(config, self.tokenizer.config.bands, self.augmenter.noise)
+
     def batch(self, random: np.random.Generator) -> Batch:
         config, device = self.tokenizer.config, self.tokenizer.codebook.sums.device
         if self.stage.contrast:
@@ -58,7 +63,8 @@ class StageTask:
         mels, targets = [], []
         for view in views:
             clips = self.sampler.pool.samples(view.crops, mel.OVERHANG)
-            mels.append(self.augmenter(clips, view.steps * config.stack, random).to(device))
+            augmenter = self._archive_augmenter if view is views[-1] else self.augmenter
+            mels.append(augmenter(clips, view.steps * config.stack, random).to(device))
             if self.targets is not None:
                 wanted = torch.from_numpy(features_at(self.targets, view.crops, view.steps * config.split))
                 targets.append(F.normalize(wanted.to(device), dim=-1))
