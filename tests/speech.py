@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from vocable import Audio, Span, read_audio
-from vocable.api.demo import ARCHIVE, MIN_SCORE, QUERY
+from vocable.api.demo import ARCHIVE
 from vocable.audio.decode import resample
 from vocable.formats.word_times import read_ctm
 
@@ -19,7 +19,8 @@ RATE = 16_000
 DATA = Path(__file__).parent / "data"
 CARDS = DATA / "cards"
 WORDS = read_ctm(DATA / "words.ctm")
-FORWARD = QUERY
+FORWARD = DATA / "forward.flac"  # cut from prompt09
+MIN_SCORE = 0.08  # Low enough for spoiled copies of the word, and over all other words here.
 
 
 @cache
@@ -53,7 +54,7 @@ TALK, TALK_MIDDLES = joined("prompt06", "prompt03", "prompt07", "prompt12")
 
 
 def forwards(index, query=FORWARD):
-    """Hits at the demo's threshold, which suits archives this small."""
+    """The hits of "forward"."""
     return index.search(query, min_score=MIN_SCORE)
 
 

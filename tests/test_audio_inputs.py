@@ -36,7 +36,7 @@ def search(index, file):
         ("a.wav", "adpcm_ima_wav", 22050, {}),
         ("a.flac", "flac", 44100, {}),
         ("a.mp3", "libmp3lame", 44100, {}),
-        ("a.mp3", "libmp3lame", 8000, {}),  # Here the encoder's delay is 0.14 s.
+        ("a.mp3", "libmp3lame", 8000, {"bit_rate": 32000}),  # Here the encoder's delay is 0.14 s.
         ("a.ogg", "flac", 16000, {}),
         ("a.opus", "libopus", 48000, {}),
         ("a.m4a", "aac", 44100, {}),

@@ -133,7 +133,7 @@ def test_progress_on_a_terminal_and_a_clean_ctrl_c(tmp_path):
 
 
 def test_a_closed_pipe_is_no_error(prompts):
-    command = [sys.executable, "-m", "vocable", "search", FORWARD, "--index", prompts.folder]
+    command = [sys.executable, "-m", "vocable", "search", FORWARD, "--index", prompts.folder, "--min-score", "0"]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     process.stdout.close()
     assert process.stderr.read() == b""

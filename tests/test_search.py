@@ -99,10 +99,10 @@ def plain_best(similarity):
 def test_subsequence_dtw_against_every_path(seed, length, frames):
     random = np.random.default_rng(seed)
     query, archive = unit(random.normal(size=(length, 4))), unit(random.normal(size=(frames, 4)))
-    similarity, radius = query @ archive.T, length // 2 + 1
+    similarity, radius = 1 - (1 - query @ archive.T) ** 2, length // 2 + 1
     expected = plain_best(similarity)
     peaks = [j for j in range(frames) if expected[j] == max(expected[max(j - radius, 0) : j + radius + 1])]
-    found = match_block(query, np.pad(archive, ((REACH, 0), (0, 0))), np.arange(REACH), -2.0)
+    found = match_block(query, np.pad(archive, ((REACH, 0), (0, 0))), np.arange(REACH))
     assert (found.paths[:, -1] - REACH).tolist() == peaks
     assert found.cosines.tolist() == at([expected[j] for j in peaks], 1e-5)
     for cosine, path in zip(found.cosines, found.paths - REACH, strict=True):
@@ -129,7 +129,7 @@ def test_a_scan_in_blocks_equals_each_stretch_alone(seed, lengths, keep):
     expected = sorted(expected)[:keep]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scan_module, "_BLOCK_FRAMES", 1)
-        [found] = scan(tape, [query], [-1.0], keep)
+        [found] = scan(tape, [query], [-4.0], keep)
     where, ends = tape.locate(found.paths[:, -1])
     assert set(zip(where["file"], ends, strict=True)) == {place[1:] for place in expected}
     assert found.cosines.tolist() == at([-place[0] for place in expected], 1e-5)

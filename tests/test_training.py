@@ -204,10 +204,11 @@ def test_onnx_equals_pytorch(tmp_path):
             expected = model(torch.from_numpy(clip)[None])[0]
         np.testing.assert_allclose(exact.embed(clip).vectors, expected, atol=2e-3)
         assert (shipped.embed(clip).vectors * expected.numpy()).sum(axis=1).mean() > 0.99
-    context = exact.clock.context // exact.clock.hop
+    piece, rising = TALK[4000:34720], (torch.arange(32)[:, None] + 0.5) / 32
     with torch.no_grad():
-        codes = model.quantize(model(torch.from_numpy(TALK[4000:24480])[None])[0, context:-context])
-    assert (exact.encode(TALK[4000:24480]).codes == codes.numpy()).mean() > 0.98
+        first, second = model(torch.from_numpy(piece).unfold(0, 20480, 10240))
+        codes = model.quantize(torch.nn.functional.normalize(first[32:].lerp(second[:32], rising), dim=1))
+    assert (exact.encode(piece).codes == codes.numpy()).mean() > 0.98
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

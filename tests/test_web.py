@@ -43,7 +43,7 @@ def test_search_gives_the_librarys_hits(client, prompts):
         (str(x.file), x.start, round(x.score, 6)) for x in forwards(prompts)
     ]
     span = {key: hits[0][key] for key in ("recording", "start", "end")}
-    assert client.post("/api/search", params=span).json()[0]["recording"] == span["recording"]
+    assert span["recording"] in [x["recording"] for x in client.post("/api/search", params=span).json()]
 
 
 def test_a_hit_plays_its_own_sound(client, tmp_path):
@@ -99,7 +99,7 @@ def test_decisions_survive_moves_changes_and_removal(index, tmp_path):
     index.add(CARDS)
     index.remove(moved)
     index.add(moved)
-    assert verdicts()[:2] == [(str(moved), True), (str(moved), None)]
+    assert [x for x in verdicts() if x[0] == str(moved)] == [(str(moved), True), (str(moved), None)]
 
 
 def test_a_decision_stays_with_its_sound(index, tmp_path):

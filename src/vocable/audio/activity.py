@@ -56,8 +56,10 @@ def _thresholds(levels: Floats) -> Floats:
         depths = (np.min if levels.shape[1] < _SHORT_FRAMES else np.max)(peaks[:, None] - ceilings, axis=0)
         # A tight cut has no room tone: its quietest stretch is speech, which is neither steady nor far down.
         steady = np.ptp(windows, axis=2).min(axis=0) < _ROOM_SWING_DB
-        if (room := steady & (depths > _ROOM_DEPTH_DB) & (depths < _DIGITAL_SILENCE_DB)).any():
-            thresholds = np.maximum(thresholds, np.median(ceilings[:, room], axis=1) + _ABOVE_CEILING_DB)
+        room = steady & (depths > _ROOM_DEPTH_DB) & (depths < _DIGITAL_SILENCE_DB)
+        # Room tone runs on for a while at one end or the other; a steady sound inside a phrase does not.
+        if max(room[:_ROOM_FRAMES].mean(), room[-_ROOM_FRAMES:].mean()) > 0.25:
+            thresholds = np.maximum(thresholds, np.percentile(ceilings[:, room], 25, axis=1) + _ABOVE_CEILING_DB)
     return thresholds
 
 

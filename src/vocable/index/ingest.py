@@ -16,7 +16,7 @@ from vocable.index.packing import Packing, Rows
 from vocable.values.protocols import Clock, Tokenizer
 from vocable.values.signals import Floats
 
-_PIECE_STRIDES = 16
+_PIECE_STRIDES = 24
 _SPOOL_BYTES = 1 << 20
 _COPY_RESIDUE = 1e-4  # A channel is a copy if under this share of its power is its own, in every stride.
 

@@ -44,12 +44,16 @@ def match(totals: Floats, walls: NDArray[np.int64], floor: float, scores: Floats
     """Subsequence DTW in which every query frame meets exactly one archive frame, so all paths are equally long.
 
     totals: [query frame, archive frame] cosines, overwritten with the best sum up to each cell.
+    A cosine c counts as 1 - (1 - c)^2, so one wrong sound costs more than a slight difference all through.
     walls: the columns that no match may touch; they include the first REACH.
     Fills `scores` and `paths` [match, query frame] with each locally best match whose mean reaches `floor`,
     and returns how many there are. Their ends lie over half a query apart.
     """
     length, frames = totals.shape
     for i in range(length):
+        cosines = totals[i]
+        for j in range(frames):
+            cosines[j] *= np.float32(2) - cosines[j]
         if i:
             row, stay, step, skip = totals[i, 2:], totals[i - 1, 2:], totals[i - 1, 1:], totals[i - 1]
             for j in range(frames - 2):

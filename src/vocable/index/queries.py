@@ -72,6 +72,6 @@ def merge(examples: Sequence[Floats]) -> Floats:
     total = reference.copy()
     for example in by_length:
         frames = np.pad(example, ((REACH, 0), (0, 0)))
-        matches = match_block(reference, frames, np.arange(REACH), -2.0)
+        matches = match_block(reference, frames, np.arange(REACH))
         total += frames[matches.paths[matches.cosines.argmax()]]
     return unit(total)

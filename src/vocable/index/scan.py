@@ -25,7 +25,7 @@ _blas = cache(ThreadpoolController)
 class Matches:
     """Best first."""
 
-    cosines: Floats  # [match]: the mean along the path
+    cosines: Floats  # [match]: the mean along the path, as the kernel weighs them
     paths: NDArray[np.int64]  # [match, query frame]; from `scan`, only the first and last, as places on the tape
 
     def __getitem__(self, chosen: slice | NDArray[np.int64]) -> "Matches":
@@ -61,7 +61,7 @@ class Tape:
         return vectors, walls[walls < len(vectors)]
 
 
-def match_block(query: Floats, vectors: Floats, walls: NDArray[np.int64], floor: float = -1.0) -> Matches:
+def match_block(query: Floats, vectors: Floats, walls: NDArray[np.int64], floor: float = -4.0) -> Matches:
     """The matches of [query frame, dimension] in [frame, dimension], in the order of their ends."""
     room = len(vectors) // (len(query) // 2 + 1) + len(walls) + 1
     cosines, paths = np.empty(room, np.float32), np.empty((room, len(query)), np.int32)

@@ -20,7 +20,6 @@ class TokenizerConfig:
     dimension: int
     codes: int
     window: int  # mel frames that the encoder sees at once
-    context: int  # of those, how many at each end are only context
     hidden: int | None = None  # the MLP's width; without one, layers take the paper's twin form
     stack: int = 1  # mel frames joined into one step of the encoder
     split: int = 1  # output frames that each step gives
@@ -29,8 +28,8 @@ class TokenizerConfig:
     dead_below: float = 2.0
 
     def __post_init__(self) -> None:
-        if self.window % self.stack or self.context % self.stack or 2 * self.context >= self.window:
-            raise ValueError("window and context must be multiples of stack, with room between the contexts")
+        if self.window % (2 * self.stack):
+            raise ValueError("window must be an even multiple of stack")
         if self.stack % self.split or self.dimension % self.residual_bytes:
             raise ValueError("split must divide stack, and residual_bytes must divide dimension")
 

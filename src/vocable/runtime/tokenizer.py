@@ -24,7 +24,7 @@ def open_session(path: Path) -> onnxruntime.InferenceSession:
 
 
 class OnnxTokenizer:
-    """Runs the encoder on overlapping windows and keeps the middle of each."""
+    """Runs the encoder on half-overlapping windows, and fades from each to the next: they are least sure at their ends."""
 
     def __init__(self, folder: Path) -> None:
         fields = MODEL.read(folder)
@@ -54,23 +54,21 @@ class OnnxTokenizer:
         return vectors
 
     def _inner_vectors(self, piece: Floats) -> Floats:
-        hop, stride, context = self.clock.hop, self.clock.stride, self.clock.context
-        whole, rest = divmod(len(piece) - 2 * context, stride)
-        skipped = context // hop
-        parts: list[Floats] = []
-        if whole:
-            windows = np.lib.stride_tricks.sliding_window_view(piece, stride + 2 * context)[::stride]
-            parts.extend(self._run(windows)[:, skipped : skipped + stride // hop])
-        if rest:
-            parts.append(self._run(piece[None, whole * stride :])[0, skipped : skipped - (-rest // hop)])
-        return np.concatenate(parts)
+        hop, stride = self.clock.hop, self.clock.stride
+        whole = np.pad(piece, (0, -len(piece) % stride), "edge")
+        vectors = self._run(np.lib.stride_tricks.sliding_window_view(whole, 2 * stride)[::stride])
+        half = stride // hop
+        rising = ((np.arange(half, dtype=np.float32) + 0.5) / half)[:, None]
+        mixed = (vectors[:-1, half:] * (1 - rising) + vectors[1:, :half] * rising).reshape(-1, vectors.shape[2])
+        mixed = mixed[: -((2 * stride - len(piece)) // hop)]
+        return (mixed / np.linalg.norm(mixed, axis=1, keepdims=True).clip(min=1e-6)).astype(np.float32)
 
     def encode(self, piece: Floats) -> Tokens:
         return Tokens(self._quantizer.run(None, {"vectors": self._inner_vectors(piece)})[0], self.clock.frame_rate)
 
     def embed(self, clip: Floats) -> Latents:
         clock = self.clock
-        if len(clip) > clock.stride + 2 * clock.context:
+        if len(clip) > 2 * clock.stride:
             return Latents(self._inner_vectors(np.pad(clip, clock.context, "edge")), clock.frame_rate)
         return Latents(self._run(clip[None])[0, : max(round(len(clip) / clock.hop), 1)], clock.frame_rate)
 

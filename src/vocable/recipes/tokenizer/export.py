@@ -96,7 +96,8 @@ def _to_int8(model: onnx.ModelProto, examples: Floats, target: Path) -> None:
 
 
 def clock_of(config: TokenizerConfig) -> Clock:
-    return Clock(SPEECH_RATE, config.hop, (config.window - 2 * config.context) * mel.HOP, config.context * mel.HOP)
+    half_window = config.window // 2 * mel.HOP
+    return Clock(SPEECH_RATE, config.hop, half_window, half_window)
 
 
 def export(model: SearchTokenizer, folder: Path, examples: Sequence[Floats] | None = None) -> None:
