@@ -14,6 +14,7 @@ from serving import served
 from speech import ARCHIVE, CARDS, FORWARD, MIN_SCORE, TALK, at, forwards, run, save, word_in
 
 from vocable import Index, Reviewer, Span, read_audio
+from vocable.api.demo import QUERY
 from vocable.web import server
 from vocable.web.guard import MOST_UPLOAD_BYTES
 
@@ -71,8 +72,8 @@ def test_decisions_replace_each_other_and_can_be_taken_back(client):
 
 def test_accepted_hits_sharpen_the_query(own_prompts):
     reviewer = Reviewer(own_prompts)
-    term = reviewer.add_example("forward", Span(FORWARD))
-    before = reviewer.hits(term, None, MIN_SCORE)
+    term = reviewer.add_example("forward", Span(QUERY))  # in another voice than the archive
+    before = reviewer.hits(term, 4, 0)
     reviewer.decide(term, before[0], True)
     after = {hit.file: hit.score for hit in reviewer.hits(term, None, MIN_SCORE) if hit.accepted is None}
     assert all(after[hit.file] > hit.score for hit in before[1:])

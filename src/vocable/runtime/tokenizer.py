@@ -24,7 +24,7 @@ def open_session(path: Path) -> onnxruntime.InferenceSession:
 
 
 class OnnxTokenizer:
-    """Runs the encoder on half-overlapping windows, and fades from each to the next: they are least sure at their ends."""
+    """Runs the encoder on half-overlapping windows and fades between them, as each is least sure at its ends."""
 
     def __init__(self, folder: Path) -> None:
         fields = MODEL.read(folder)
