@@ -53,9 +53,12 @@ def peer_speeds(files: list[Path]) -> dict[str, float]:
     speeds = {}
     for dtype in (torch.bfloat16, torch.float32):
         encoder = PretrainedEncoder(PEER, PEER_LAYER, dtype=dtype)
-        list(encoder.features([first]))
-        start = time.perf_counter()
-        frames = sum(map(len, encoder.features(pieces)))
+        list(encoder.features([first[:16000]]))
+        start, frames = time.perf_counter(), 0
+        for features in encoder.features(pieces):
+            frames += len(features)
+            if time.perf_counter() - start > 10:  # Without the hardware, bfloat16 is slower than real time.
+                break
         speeds[str(dtype).removeprefix("torch.")] = frames / 50 / (time.perf_counter() - start)
     return speeds
 
