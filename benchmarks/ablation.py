@@ -53,7 +53,8 @@ def main() -> None:
     preset = read_settings(TokenizerRecipe, find_recipe("search-base"))
     corpora = tuple(source for source in preset.corpora if source.path.startswith("LibriSpeech/train"))
     pairs = PairConfig(tight=True, align_on="input", negatives=256, temperature=0.2)
-    recipe = replace(preset, model=replace(preset.model, layers=4), corpora=corpora, augment=AugmentConfig())
+    smaller = replace(preset.model, layers=4)
+    recipe = replace(preset, model=smaller, corpora=corpora, augment=AugmentConfig(), noise=None)
     material = Material(recipe, options.data, options.cache or options.out / "cache", device)
     sampler = material.labelled.sampler(pairs, 1.0, recipe.model)
     seen = {word for entry in material.pool.entries for word in written_words(entry.text)}

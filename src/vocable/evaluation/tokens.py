@@ -21,8 +21,8 @@ from vocable.values.signals import Floats
 _PAIRS, _TRIPLES = 5000, 3000
 _CONTRASTS: dict[str, Callable[[str], str]] = {
     "tone": lambda word: re.sub(r"\d", "", word),
-    # IPA's mark, and romanised Japanese's doubled vowels.
-    "length": lambda word: re.sub(r"\u02d0|(?<=([aeiou]))\1|(?<=o)u", "", word),
+    # IPA's mark, and romanised Japanese's long vowels. Pinyin's ou, before its tone's digit, is another vowel.
+    "length": lambda word: re.sub(r"\u02d0|(?<=([aeiou]))\1|(?<=o)u(?!\d)", "", word),
 }
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from vocable.nn import mel
 from vocable.nn.mamba import MixerConfig, SharedLayer, TwinLayer, rms_norm
-from vocable.nn.quantizers import CosineCodebook, ProductQuantizer
+from vocable.nn.quantizers import CosineCodebook, ProductQuantizer, best_of
 from vocable.values.errors import VocableError
 from vocable.values.protocols import Clock
 from vocable.values.signals import SPEECH_RATE, Floats
@@ -89,7 +89,7 @@ class Quantising(nn.Module):
 
     def remainders(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Each frame's token, and what that token leaves unexplained."""
-        tokens = self.codebook(vectors).argmax(-1)
+        tokens = best_of(self.codebook(vectors))
         return tokens, vectors - self.codebook.codes[tokens]
 
     def quantize(self, vectors: Tensor) -> Tensor:

@@ -74,21 +74,20 @@ class Mamba2(nn.Module):
 
 
 class ShortConv(nn.Module):
-    """A depthwise convolution over [clip, time, channel]. Shifted sums avoid two transposes."""
+    """A depthwise convolution over [clip, time, channel]."""
 
     def __init__(self, channels: int, kernel: int, causal: bool) -> None:
         super().__init__()
-        self.before = kernel - 1 if causal else kernel // 2
+        self.padding = kernel - 1 if causal else kernel // 2
         self.taps = nn.Parameter(torch.empty(kernel, channels).uniform_(-1, 1) / math.sqrt(kernel))
         self.bias = nn.Parameter(torch.zeros(channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        time, kernel = x.shape[1], len(self.taps)
-        padded = F.pad(x, (0, 0, self.before, kernel - 1 - self.before))
-        result, taps = self.bias.to(x.dtype), self.taps.to(x.dtype)
-        for tap in range(kernel):
-            result = result + padded[:, tap : tap + time] * taps[tap]
-        return result
+        # As an image of one row with its channels last, nothing is transposed in memory.
+        image, kernels = x[:, None].permute(0, 3, 1, 2), self.taps.T[:, None, None]
+        result = F.conv2d(image, kernels, self.bias, padding=(0, self.padding), groups=len(self.bias))
+        result = result.permute(0, 2, 3, 1).squeeze(1)
+        return result if 2 * self.padding < len(self.taps) else result[:, : x.shape[1]]
 
 
 class TwinLayer(nn.Module):

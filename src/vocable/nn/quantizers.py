@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from vocable.values.signals import Floats
 
-_NARROW = 8
+_NARROW, _GROUP = 8, 32
 _PART = 512  # points whose distances are held at once
 
 
@@ -36,6 +36,17 @@ def _nearest_narrow(points: Floats, columns: Floats, chosen: NDArray[np.int64]) 
         chosen[number] = first
 
 
+def best_of(scores: Tensor) -> Tensor:
+    """argmax over the last axis. ONNX Runtime's is ten times slower than its maximum, so it gets short rows."""
+    if not torch.compiler.is_exporting() or scores.shape[-1] % _GROUP:
+        return scores.argmax(-1)
+    count = scores.shape[-1] // _GROUP
+    groups = scores.reshape(-1, _GROUP)
+    group = groups.amax(-1).view(-1, count).argmax(-1)
+    within = groups.index_select(0, torch.arange(0, groups.shape[0], count) + group).argmax(-1)
+    return (group * _GROUP + within).view(scores.shape[:-1])
+
+
 def nearest(points: Tensor, centres: Tensor) -> Tensor:
     """[..., point, dimension], [..., centre, dimension] -> [..., point], by Euclidean distance."""
     if points.is_cpu and centres.shape[1:] == (_NARROW,) and not torch.compiler.is_exporting():
@@ -43,7 +54,9 @@ def nearest(points: Tensor, centres: Tensor) -> Tensor:
         rows, columns = points.detach().numpy().reshape(-1, _NARROW), centres.detach().numpy().T
         _nearest_narrow(np.ascontiguousarray(rows), np.ascontiguousarray(columns), chosen.reshape(-1))
         return torch.from_numpy(chosen)
-    return (points @ centres.transpose(-1, -2) - centres.square().sum(-1).unsqueeze(-2) / 2).argmax(-1)
+    # The centres' offsets go through the product, which spares a pass over its result.
+    offsets = centres.square().sum(-1, keepdim=True) / -2
+    return best_of(F.pad(points, (0, 1), value=1.0) @ torch.cat([centres, offsets], dim=-1).mT)
 
 
 def _totals(points: Tensor, codes: Tensor, size: int) -> tuple[Tensor, Tensor]:

@@ -64,7 +64,7 @@ def _quiet() -> Iterator[None]:
 def _graph(module: nn.Module, name: str, example: Tensor) -> onnx.ModelProto:
     free = dict.fromkeys(range(example.dim() - 1), torch.export.Dim.DYNAMIC)
     program = torch.onnx.export(
-        module.eval(), (example,), input_names=[name], dynamic_shapes=[free], opset_version=20, verbose=False
+        module.eval(), (example,), input_names=[name], dynamic_shapes=[free], opset_version=23, verbose=False
     )
     assert program is not None
     model: onnx.ModelProto = program.model_proto
