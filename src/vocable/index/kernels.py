@@ -9,6 +9,7 @@ from vocable.values.signals import Floats
 WALL = -1e6  # The similarity of the frames that keep stretches apart.
 REACH = 2  # The most archive frames that a match advances for one query frame.
 STAY, SKIP = np.float32(0.04), np.float32(0.02)  # What advancing by 0 frames, or by 2, costs.
+_CACHED_FRAMES, _SLICE = 64, np.uint64(4)  # The shipped models' residual codes each cover 4 dimensions.
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
@@ -25,17 +26,27 @@ def unpack(
     runs: [run, (first row, frames, first vector)]
     books: [book, (first residual byte, bytes, place in `table`, first dimension, dimensions)]
     """
-    for run in range(len(runs)):
-        for frame in range(runs[run, 1]):
-            row, vector = residuals[runs[run, 0] + frame], vectors[runs[run, 2] + frame]
-            for book in range(len(books)):
-                code = np.int64(row[books[book, 0]]) if book else np.int64(tokens[runs[run, 0] + frame])
-                if book and books[book, 1] == 2:
-                    code += np.int64(row[books[book, 0] + 1]) << 8
-                # Unsigned, so that the compiler need not allow for negative indices.
-                source, target = np.uint64(books[book, 2] + code * books[book, 4]), np.uint64(books[book, 3])
-                for offset in range(np.uint64(books[book, 4])):
-                    vector[target + offset] += table[source + offset]
+    flat, dimensions = vectors.reshape(-1), np.uint64(vectors.shape[1])
+    for run, start in [(run, at) for run in range(len(runs)) for at in range(0, runs[run, 1], _CACHED_FRAMES)]:
+        # Unsigned, so that the compiler need not allow for negative indices.
+        first, place = np.uint64(runs[run, 0] + start), np.uint64(runs[run, 2] + start)
+        frames = np.uint64(min(runs[run, 1] - start, _CACHED_FRAMES))
+        for book in range(len(books)):
+            byte, is_long = np.uint64(books[book, 0]), books[book, 1] == 2
+            rows, column, width = np.uint64(books[book, 2]), np.uint64(books[book, 3]), np.uint64(books[book, 4])
+            for frame in range(frames):
+                code = np.uint64(residuals[first + frame, byte]) if book else np.uint64(tokens[first + frame])
+                if book and is_long:
+                    code += np.uint64(residuals[first + frame, byte + np.uint64(1)]) << np.uint64(8)
+                source, target = rows + code * width, (place + frame) * dimensions + column
+                if width == _SLICE:  # A loop of known length is unrolled.
+                    for offset in range(_SLICE):
+                        flat[target + offset] += table[source + offset]
+                else:
+                    for offset in range(width):
+                        flat[target + offset] += table[source + offset]
+        for frame in range(frames):
+            vector = vectors[place + frame]
             energy = np.float32(1e-12)
             for dimension in range(len(vector)):
                 energy += vector[dimension] * vector[dimension]

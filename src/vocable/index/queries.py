@@ -1,7 +1,7 @@
 """From spoken examples to the one sequence of vectors that is searched for."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,7 +13,7 @@ from vocable.index.scan import match_block
 from vocable.values.errors import VocableError
 from vocable.values.machine import core_count
 from vocable.values.protocols import Tokenizer
-from vocable.values.signals import Audio, Floats
+from vocable.values.signals import Audio, Floats, Latents
 from vocable.values.spans import Query, Span
 
 log = logging.getLogger(__name__)
@@ -63,14 +63,16 @@ def _by_telephone(samples: Floats, rate: int) -> Floats:
     return np.fft.irfft(np.fft.rfft(samples, size) * gains, size)[: len(samples)].astype(np.float32)
 
 
-def embed_example(example: Span | Audio, tokenizer: Tokenizer) -> Floats:
+def embed_example(example: Span | Audio, tokenizer: Tokenizer, each: Callable[..., Iterable[Latents]] = map) -> Floats:
     """[frame, dimension], of unit length: the mean over a few delays and speeds, and the telephone band."""
     samples, hop = spoken_part(example, tokenizer.clock.sample_rate).samples[0], tokenizer.clock.hop
-    total = unit(tokenizer.embed(samples).vectors)
-    total += unit(tokenizer.embed(_by_telephone(samples, tokenizer.clock.sample_rate)).vectors)
+    clips = [samples, _by_telephone(samples, tokenizer.clock.sample_rate)]
     for delay, speed in _VARIATIONS:
         times = np.arange(-delay * hop, len(samples) / speed) * speed
-        vectors = unit(tokenizer.embed(np.interp(times, np.arange(len(samples)), samples).astype(np.float32)).vectors)
+        clips.append(np.interp(times, np.arange(len(samples)), samples).astype(np.float32))
+    plain, narrow, *varied = (unit(latents.vectors) for latents in each(tokenizer.embed, clips))
+    total = plain + narrow
+    for (delay, speed), vectors in zip(_VARIATIONS, varied, strict=True):
         places = ((np.arange(len(total)) + 0.5) / speed + delay - 0.5).clip(0, len(vectors) - 1)
         before, share = places.astype(np.int64), places[:, None] % 1
         total += (1 - share) * vectors[before] + share * vectors.take(before + 1, axis=0, mode="clip")
@@ -92,9 +94,11 @@ def merge(examples: Sequence[Floats]) -> Floats:
 def embed_queries(queries: Sequence[Query], tokenizer: Tokenizer, quiet: bool = False) -> list[tuple[Query, Floats]]:
     """Each query that has a usable example, with its vectors. With `quiet`, the others are not reported."""
     usable, problems = [], []
-    pool = ThreadPoolExecutor(core_count())
+    lone = sum(len(query.examples) for query in queries) == 1  # Then its variations are shared out instead.
+    pool = ThreadPoolExecutor(core_count() + lone)  # Its thread only waits.
     try:
-        running = [[pool.submit(embed_example, x, tokenizer) for x in query.examples] for query in queries]
+        each = pool.map if lone else map
+        running = [[pool.submit(embed_example, x, tokenizer, each) for x in query.examples] for query in queries]
         for query, futures in zip(queries, running, strict=True):
             examples = []
             for future in futures:
