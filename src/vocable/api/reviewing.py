@@ -43,7 +43,7 @@ class Reviewer:
         name, examples = self.saved.examples(term)
         decisions = sorted(self.saved.decisions(term), key=lambda decision: -decision.score)
         accepted = [decision for decision in decisions if decision.accepted]
-        spread = accepted[:: len(accepted) // (_SHARPENING_HITS + 1) + 1]
+        spread = accepted[:: max(len(accepted) - 1, 0) // _SHARPENING_HITS + 1]
         spoken: list[Span | Audio] = [_from_wav(wav) for wav in examples.values()]
         spoken += [hit.span for hit in spread if has_sound(hit.file)]
         found = self.index.search(Query(name, tuple(spoken), optional=True), top and top + len(decisions), min_score)
