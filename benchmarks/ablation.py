@@ -6,7 +6,9 @@ python benchmarks/ablation.py SEARCH_SET TRANSCRIBED_CORPUS --data corpora --out
 import copy
 import json
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+from typing import get_args
 
 import torch
 from measuring import parser
@@ -14,7 +16,7 @@ from measuring import parser
 import vocable
 from vocable.api.codecs import read_utterances
 from vocable.data.augment import AugmentConfig
-from vocable.data.pronounce import written_words
+from vocable.data.pronounce import pronounce
 from vocable.evaluation.aligned import aligned_corpus
 from vocable.evaluation.search import Trial, by_vocabulary, figures
 from vocable.evaluation.tokens import measure_tokens
@@ -27,11 +29,11 @@ from vocable.recipes.tokenizer.finish import fit_residuals
 from vocable.recipes.tokenizer.material import Material
 from vocable.recipes.tokenizer.task import StageTask
 from vocable.training.loop import Schedule, fit
-from vocable.values.defaults import NIST_BETA
+from vocable.values.defaults import Matcher
 from vocable.values.protocols import Tokenizer
 
-FIRST = Stage("Stage I", Schedule(1200, 40, end=0.3), 64, contrast=1.0, commitment=0.1)
-LATER = replace(FIRST, schedule=Schedule(150, 5, start=0.3, end=0.0))
+FIRST = Stage("Stage I", Schedule(3000, 40, end=0.3), 64, contrast=1.0, commitment=0.1)
+LATER = replace(FIRST, schedule=Schedule(300, 5, start=0.3, end=0.0))
 LOSSES = {
     "Stage I": LATER,
     "with CTC": replace(LATER, ctc=0.5),
@@ -39,6 +41,8 @@ LOSSES = {
 }
 RUNS = [(name, codes, stage) for codes in (128, 256, 512, 1024) for name, stage in LOSSES.items()]
 RUNS += [("with Sinkhorn", 512, replace(LATER, balance=1.0))]
+AUGMENT = AugmentConfig(equalizer_db=4.0, warp=1.15, masks=0.2)  # It stands in for the many voices that are lacking.
+QUESST_BETA = 12.49  # At NIST's, models this small all score 0.
 BASELINES = {"mfcc": None, "facebook/wav2vec2-base-960h": 6}
 
 
@@ -52,21 +56,29 @@ def main() -> None:
     options, device = arguments.parse_args(), torch.device("cpu")
     preset = read_settings(TokenizerRecipe, find_recipe("search-base"))
     corpora = tuple(source for source in preset.corpora if source.path.startswith("LibriSpeech/train"))
-    pairs = PairConfig(tight=True, align_on="input", negatives=256, temperature=0.2)
+    pairs = PairConfig(tight=True, skew=0.5, align_on="input", negatives=256, temperature=0.2)
     smaller = replace(preset.model, layers=4)
-    recipe = replace(preset, model=smaller, corpora=corpora, augment=AugmentConfig(), noise=None)
+    recipe = replace(preset, model=smaller, corpora=corpora, augment=AUGMENT, noise=None)
     material = Material(recipe, options.data, options.cache or options.out / "cache", device)
-    sampler = material.labelled.sampler(pairs, 1.0, recipe.model)
-    seen = {word for entry in material.pool.entries for word in written_words(entry.text)}
+    # Half of the query words are kept out of the pairs.
+    asked, labelled = sorted(set(SearchSet(options.set).queries.values())), material.labelled
+    sounds = ["".join(words[0]) for words in pronounce(asked, "en")]
+    hidden = set(sounds[::2])
+    trained = [[word for word in own if word.label not in hidden] for own in labelled.words]
+    sampler, heard = (
+        replace(labelled, words=trained).sampler(pairs, 1.0, recipe.model),
+        {x.label for x in chain(*trained)},
+    )
+    seen = {word for word, sound in zip(asked, sounds, strict=True) if sound in heard}
     pool, words, _ = aligned_corpus(read_utterances(options.corpus), "en", 0.5, options.out / "aligned")
 
     def report(name: str, codes: int, tokenizer: Tokenizer) -> None:
         trial, row = Trial(SearchSet(options.set), tokenizer), measure_tokens(tokenizer, pool, words)
         row = {key: row[key] for key in ("unigram Jaccard", "bigram Jaccard", "entropy")}
-        for group, outcomes in by_vocabulary(trial.run("jaccard"), seen).items():
-            own = figures(outcomes, trial.seconds, 0, NIST_BETA)
-            row |= {f"{group} {key}": own[key] for key in ("queries", "MAP", "MRR", "MTWV")}
-        row["MAP by DTW"] = figures(trial.run(), trial.seconds, 0, NIST_BETA)["MAP"]
+        for matcher in get_args(Matcher):
+            for group, outcomes in by_vocabulary(trial.run(matcher), seen).items():
+                own = figures(outcomes, trial.seconds, 0, QUESST_BETA)
+                row |= {f"{matcher} {group} {key}": own[key] for key in ("queries", "MAP", "MRR", "MTWV")}
         print(name, codes, json.dumps({key: round(value, 3) for key, value in row.items()}), flush=True)
 
     def train(model: SearchTokenizer, stage: Stage, name: str, seed: int) -> None:

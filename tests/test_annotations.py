@@ -153,6 +153,12 @@ def test_a_textgrid_cut_short_is_refused(talk):
         spans(file)
 
 
+def test_a_textgrid_in_latin_1_gets_advice_for_praat(talk):
+    (file := talk.with_suffix(".TextGrid")).write_bytes(LONG_GRID.replace("ʔ", "é").encode("latin-1"))
+    with pytest.raises(VocableError, match="in Praat, save it again as UTF-8"):
+        spans(file)
+
+
 def test_audacity_queries(talk):
     lines = ["1.000000\t1.500000\tdog", "\\\t100.0\t3000.0", "2,5\t3,0\tdog", "3.2\t3.6", "3.7\t3.7\ta point", ""]
     (file := talk.with_suffix(".txt")).write_bytes("\r\n".join(lines).encode())

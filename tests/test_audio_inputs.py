@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from speech import FORWARD, RATE, TALK, TALK_MIDDLES, WORDS, at, cut, forwards, joined, middles, save
 
-from vocable import Audio, Index, Span, VocableError, read_audio
+from vocable import Audio, Index, Span, VocableError, load_tokenizer, read_audio
 from vocable.audio.activity import spoken_range
+from vocable.index.queries import embed_example
 
 OTHER, _ = joined("prompt01", "prompt04", "prompt05", "prompt10")
 OTHER = OTHER[: len(TALK)]
@@ -231,6 +232,12 @@ def test_level_and_offset_change_nothing(tmp_path, gain, offset):
     changed = forwards(index, Audio(read_audio(Span(FORWARD)).samples * gain + offset))
     assert middles(changed) == at(middles(plain), 0.021)
     assert [hit.score for hit in changed] == at([hit.score for hit in plain], 0.02)
+
+
+def test_an_offset_leaves_no_trace_at_a_querys_ends():
+    tokenizer, word = load_tokenizer(), read_audio(Span(FORWARD)).samples
+    plain, shifted = (embed_example(Audio(samples), tokenizer) for samples in (word, word * 0.2 + 0.5))
+    assert (plain * shifted).sum(axis=1).min() > 0.9995
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from tiny import enlivened, published_codec
 import vocable
 from vocable import VocableError
 from vocable.audio.pieces import pieces
-from vocable.models.codec import OwnCodec
+from vocable.models.own_codec import OwnCodec
 from vocable.nn.pitch import MIDDLE_HERTZ, PitchTracker
 from vocable.nn.quantizers import ResidualQuantizer, nearest
 from vocable.nn.spectra import analyse, synthesise

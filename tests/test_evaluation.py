@@ -3,6 +3,7 @@
 import json
 import shutil
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,10 +14,12 @@ from speech import ARCHIVE, CARDS, WORDS, cut, manifest, run, save
 import vocable
 from vocable import Index, VocableError
 from vocable.evaluation.jaccard import BigramIndex
+from vocable.evaluation.tokens import _CONTRASTS
 from vocable.formats.search_sets import SearchSet
 from vocable.index.packing import Packing
 from vocable.index.scan import Tape
 from vocable.metrics.retrieval import Ranking, average_precision, maximum_twv
+from vocable.models.recognizer import Recognizer
 
 seeds = st.integers(0, 2**32 - 1)
 ASKED = [("prompt09", "forward"), ("prompt02", "forward"), ("cards3", "seven"), ("cards5", "seven")]
@@ -121,3 +124,18 @@ def test_trained_tokens_are_steadier_than_clustered_cepstra(corpus, tmp_path, de
     assert trained["unigram Jaccard"] > plain["unigram Jaccard"]
     assert 0 < trained["bigram Jaccard"] < trained["unigram Jaccard"] < 1
     assert 0.5 < trained["entropy"] < 1
+
+
+def test_only_true_minimal_pairs_are_contrasted():
+    tone, length = _CONTRASTS["tone"], _CONTRASTS["length"]
+    assert tone("ma1") == tone("ma3")
+    assert [length(word) for word in ("koukou", "obaasan", "tu\u02d0li")] == ["koko", "obasan", "tuli"]
+    assert length("mou2") != length("mo2")
+
+
+def test_whispers_transcripts_keep_their_vowel_signs_and_tone_marks():
+    said = [
+        Recognizer.normalised(SimpleNamespace(language=code), text)
+        for code, text in (("hi", "दिन, दान।"), ("th", "ไม้"))
+    ]
+    assert said == ["दिन दान", "ไม้"]

@@ -98,6 +98,7 @@ def test_the_base_preset_has_the_papers_size_and_masking():
 
 def test_hidden_frames_cannot_be_seen():
     model, latents = Hubert(HubertConfig(TransformerConfig(16, 1, 2, 16), 4, 2), 6).eval(), torch.randn(2, 30, 6)
+    assert not span_mask(2, 30, 5, 0, np.random.default_rng(0)).any()
     hidden = span_mask(2, 30, 5, 0.8, np.random.default_rng(0))
     changed = torch.where(hidden[..., None], torch.randn_like(latents), latents)
     torch.testing.assert_close(model(changed, hidden)[-1], model(latents, hidden)[-1])

@@ -9,6 +9,7 @@ from speech import ARCHIVE, CARDS, DATA, manifest, run
 
 import vocable
 from vocable import VocableError
+from vocable.values.workers import processes
 
 STUDIES = Path(__file__).parents[1] / "studies"
 STUDY = (DATA / "tiny-study.toml").read_text()
@@ -196,3 +197,9 @@ def test_ratios_are_averaged_within_a_language_and_names_stay_text(tmp_path):
 def test_results_that_cannot_be_compared_are_refused(tmp_path, rows, cause):
     with pytest.raises(VocableError, match=cause):
         report(tmp_path, *rows)
+
+
+def test_with_one_job_a_step_is_seen_before_the_next_begins():
+    begun = []
+    with processes(1) as pool:
+        assert [(step, len(begun)) for step, _ in pool.run(begun.append, "abc")] == [("a", 1), ("b", 2), ("c", 3)]

@@ -117,6 +117,14 @@ def test_ctm(tmp_path):
     file.write_text("u 1 nan 1 a\n")
     with pytest.raises(VocableError, match="line 1"):
         read_ctm(file)
+    file.write_text("u A 0 1 a\nu B 0 1 b\n")
+    with pytest.raises(VocableError, match="line 2: u has words in two channels"):
+        read_ctm(file)
+
+
+def test_an_utterances_facts_include_its_channel(tmp_path):
+    file = tmp_path / "call.wav"
+    assert len({Utterance(file, part=Span(file, 0, 1, channel)).facts() for channel in (1, 2)}) == 2
 
 
 @pytest.mark.parametrize(
@@ -131,7 +139,7 @@ def test_ctm(tmp_path):
         (
             "kaldi",
             {"wav.scp": "u w/x.wav\n", "../w/x.wav": "", "text": "u A B\n", "utt2spk": "u s\n"},
-            ("w/x.wav", "A B", "s"),
+            ("w/x.wav", "A B", "s", None, "u"),
         ),
         ("speech-commands", {"go/ab_nohash_0.wav": "", "_noise_/n.wav": ""}, ("c/go/ab_nohash_0.wav", "go", "ab")),
     ],

@@ -24,13 +24,14 @@ from vocable.formats.praat import textgrid_bytes
 from vocable.models.backbones import Backbone
 from vocable.models.tokenizer import SearchTokenizer
 from vocable.models.torch_tokenizer import load_encoder
-from vocable.recipes.settings import find_recipe, read_settings
+from vocable.recipes.settings import find_recipe, pin_settings, read_settings
 from vocable.recipes.tokenizer.config import TokenizerRecipe
 from vocable.recipes.tokenizer.export import export
 from vocable.recipes.tokenizer.material import Material
 from vocable.recipes.tokenizer.task import StageTask
 from vocable.recipes.tokenizer.train import train_stages
 from vocable.training import loop
+from vocable.training.optimizers import OptimizerConfig
 from vocable.values.model_folders import find_model
 
 CPU = torch.device("cpu")
@@ -191,6 +192,38 @@ def test_a_changed_corpus_gets_a_new_bank_and_other_files_are_passed_over(tmp_pa
     assert len(Source("corpus").bank(tmp_path, tmp_path / "cache").entries) == 5
     (corpus / "cards1.flac").unlink()
     assert len(Source("corpus").bank(tmp_path, tmp_path / "cache").entries) == 4
+
+
+def test_features_are_not_shared_between_versions_of_a_model(data, tmp_path):
+    teacher = shutil.copytree(data / "teacher", tmp_path / "teacher")
+    before = Backbone(str(teacher)).name
+    transformers.WhisperModel(transformers.AutoConfig.from_pretrained(teacher)).save_pretrained(teacher)
+    assert Backbone(str(teacher)).name != before
+    assert Backbone("a/b", revision="1").name != Backbone("a/b", revision="2").name
+
+
+def test_a_common_voice_folder_names_its_language(tmp_path):
+    (tmp_path / "sw" / "clips").mkdir(parents=True)
+    (tmp_path / "sw" / "validated.tsv").write_text("client_id\tpath\tsentence\n")
+    assert [source.language for source in Source("sw").expand(tmp_path)] == ["sw"]
+
+
+def test_muon_leaves_a_network_without_linear_layers_to_adam():
+    [adam] = OptimizerConfig(0.1, muon=True).build(torch.nn.Conv1d(1, 1, 3))
+    assert len(adam.param_groups[0]["params"]) == 2
+
+
+def test_settings_are_fixed_only_by_a_stages_checkpoint(recipe, tmp_path):
+    def save_in(folder):
+        pin_settings(recipe, tmp_path)
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "checkpoint.safetensors").touch()
+
+    save_in("cache/guesser")
+    pin_settings(replace(recipe, seed=7), tmp_path)
+    save_in("stages/first")
+    with pytest.raises(VocableError, match="other settings for seed"):
+        pin_settings(replace(recipe, seed=7), tmp_path)
 
 
 def test_the_shipped_recipe_describes_the_shipped_model():

@@ -86,6 +86,18 @@ def test_accepted_hits_sharpen_the_query(own_prompts):
     assert all(after[hit.file] > hit.score for hit in before[1:])
 
 
+@pytest.mark.parametrize("count", [8, 9, 17, 25])
+def test_at_most_eight_hits_join_the_examples(index, tmp_path, monkeypatch, count):
+    index.add(save(tmp_path / "a.wav", np.tile(TALK, 8)))
+    term = (reviewer := Reviewer(index)).add_example("forward", Span(QUERY))
+    for hit in reviewer.hits(term, count, 0):
+        reviewer.decide(term, hit, True)
+    asked = []
+    monkeypatch.setattr(index, "search", lambda query, *_: asked.extend(query.examples) or [])
+    assert len(reviewer.hits(term)) == count
+    assert 5 <= len(asked) - 1 <= 8
+
+
 def test_decisions_survive_moves_changes_and_removal(index, tmp_path):
     index.add(save(tmp_path / "old" / "a.wav", TALK))
     term = add_term(client := connect(index))

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from vocable.api.arguments import PathLike, as_paths, device_name, needs_extras, new_folder, scratch_folder
 from vocable.api.library import Index
-from vocable.api.models import PathLike, as_paths, device_name, needs_extras, new_folder, scratch_folder
 from vocable.api.reviewing import Reviewer
 from vocable.audio.files import absolute, walk
 from vocable.runtime.opening import EXPORTED, ON_FEATURES

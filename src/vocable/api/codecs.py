@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vocable.api.models import PathLike, as_paths, device_name, needs_extras, new_folder
+from vocable.api.arguments import PathLike, as_paths, device_name, needs_extras, new_folder
 from vocable.audio.files import absolute, walk
 from vocable.data.store import TokenStore, holds_store
 from vocable.formats.corpora import Utterance, layout_of, read_corpus

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from vocable.api.arguments import scratch_folder
 from vocable.api.library import Index
-from vocable.api.models import scratch_folder
 from vocable.values.spans import Hit
 
 DEMO = Path(__file__).parents[1] / "shipped" / "demo"

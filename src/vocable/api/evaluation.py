@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vocable.api.arguments import PathLike, device_name, needs_extras, new_folder, scratch_folder
 from vocable.api.codecs import load_codec, read_utterances
-from vocable.api.models import PathLike, device_name, load_tokenizer, needs_extras, new_folder, scratch_folder
+from vocable.api.models import load_tokenizer
 from vocable.api.speech import load_speaker
 from vocable.values.defaults import DEFAULT_WHISPER, NIST_BETA, Matcher, QueryKind, default_min_score
 from vocable.values.errors import VocableError

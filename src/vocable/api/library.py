@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vocable.api.models import PathLike, as_paths, device_name, load_tokenizer, needs_extras
+from vocable.api.arguments import PathLike, as_paths, device_name, needs_extras
+from vocable.api.models import load_tokenizer
 from vocable.audio.files import absolute, walk
 from vocable.formats.queries import QueryLike, read_queries
 from vocable.index.catalogue import Recording

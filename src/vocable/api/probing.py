@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vocable.api.models import PathLike, as_paths, device_name, needs_extras, scratch_folder
+from vocable.api.arguments import PathLike, as_paths, device_name, needs_extras, scratch_folder
 from vocable.metrics.bootstrap import Rate, interval
 from vocable.values.model_folders import DEFAULT_MODEL
 from vocable.values.settings import parse_settings
@@ -45,6 +45,8 @@ def evaluate_probe(
             [x for path in as_paths(own or []) for x in probe.read(path, None)] for own in (corpus, test)
         )
         check_apart(trained, tested, "the training set", "the test set")
+        for side in filter(None, (trained, tested)):
+            probe.check_some(side, language, config)
         split = [Fold(trained, {TEST: tested})] if tested else folds_of(trained, folds)
         frozen = open_frozen(Backbone(str(model or DEFAULT_MODEL), layer), through, device)
         rates = probe.run(Job(frozen, split, language, work, device), config)[TEST]

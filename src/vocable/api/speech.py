@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vocable.api.models import PathLike, device_name, needs_extras
+from vocable.api.arguments import PathLike, device_name, needs_extras
 from vocable.audio.encode import write_wav
 from vocable.values.errors import VocableError
 from vocable.values.model_folders import DEFAULT_SPEECH, find_model

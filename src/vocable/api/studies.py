@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vocable.api.models import PathLike, device_name, needs_extras
+from vocable.api.arguments import PathLike, device_name, needs_extras
 from vocable.audio.files import absolute
 from vocable.study.report import write_report
 from vocable.study.results import Sensitivity, read_results, sensitivities

@@ -15,6 +15,7 @@ from av.container import InputContainer
 from av.format import Flags
 
 from vocable.audio.endings import ogg_is_unfinished, wav_surplus
+from vocable.audio.pieces import skip
 from vocable.values.errors import VocableError
 from vocable.values.signals import SPEECH_RATE, Audio, Floats, to_steps
 from vocable.values.spans import Span
@@ -108,11 +109,7 @@ class Track:
                 if self._can_seek(start, length):
                     begin = int(start) - _PREROLL_SECONDS  # At a whole second, samples of every rate fall together.
                     frames = self._frames_from(begin, opening[0], opening[-1].samples)
-            surplus = to_steps(start, rate) - begin * rate
-            for block in self._resample(self._gapless(frames, begin), rate):
-                if surplus < block.shape[1]:
-                    yield block[:, max(surplus, 0) :]
-                surplus -= block.shape[1]
+            yield from skip(to_steps(start, rate) - begin * rate, self._resample(self._gapless(frames, begin), rate))
 
     def span_blocks(self, span: Span, rate: int, length: float | None = None) -> Iterator[Floats]:
         wanted = sys.maxsize if span.end is None else to_steps(span.end, rate) - to_steps(span.start, rate)
@@ -301,3 +298,12 @@ def resample(audio: Audio, rate: int) -> Audio:
         parts = [_to_array(part)[0] for given in (frame, None) for part in resampler.resample(given) if len(channel)]
         rows.append(np.concatenate([np.zeros(0, np.float32), *parts]))
     return Audio(np.stack(rows), rate, audio.source, audio.start)
+
+
+def listen(example: Span | Audio, rate: int, longest: float) -> Audio:
+    """Reading stops just past `longest` seconds, so a whole recording given by mistake can be refused at once."""
+    if isinstance(example, Audio):
+        return resample(example, rate)
+    limit = example.start + longest + 1
+    end = limit if example.end is None else min(example.end, limit)
+    return read_audio(Span(example.file, example.start, end, example.channel), rate)

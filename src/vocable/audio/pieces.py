@@ -27,3 +27,11 @@ def pieces(blocks: Iterable[np.ndarray], length: int | None, before: int, after:
             waiting = waiting[:, end - lead :]
     if waiting is not None and waiting.shape[1] > lead:
         yield Piece(waiting, slice(lead, waiting.shape[1]))
+
+
+def skip(steps: int, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """The [row, step] blocks, less their first `steps`."""
+    for block in blocks:
+        if steps < block.shape[1]:
+            yield block[:, max(steps, 0) :]
+        steps -= block.shape[1]

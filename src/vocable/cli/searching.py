@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 from typer import Argument, Exit, Option, Typer
 
@@ -19,7 +19,7 @@ from vocable.cli.options import (
     RayOption,
 )
 from vocable.cli.output import counted, near, say
-from vocable.values.defaults import DEFAULT_PORT
+from vocable.values.defaults import DEFAULT_PORT, FolderFormat
 from vocable.values.errors import VocableError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def _chosen_format(form: str | None, out: Path | None, overwrite: bool) -> str:
         form = out.suffix.lower().removeprefix(".")
         if form not in ("tsv", "csv", "jsonl"):
             raise VocableError(f"say what to write to {out} with --format")
-    if form in ("eaf", "textgrid", "audacity", "clips"):
+    if form in get_args(FolderFormat):
         if out is None or out.is_file() or out.suffix.lower() in (".eaf", ".textgrid", ".txt", ".wav"):
             raise VocableError(f"--format {form} writes a file for each recording or hit: name a folder with --out")
     elif out is not None and out.is_file() and not overwrite:

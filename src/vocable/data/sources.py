@@ -10,7 +10,7 @@ from typing import Literal
 
 from vocable.data.bank import Bank, build_bank
 from vocable.data.crops import Pool
-from vocable.formats.corpora import Utterance, read_corpus
+from vocable.formats.corpora import Utterance, layout_of, read_corpus
 from vocable.values.errors import VocableError
 from vocable.values.folders import name_from
 
@@ -49,9 +49,8 @@ class Source:
             raise VocableError(f"the corpus {data / self.path} is missing")
         for folder in folders:
             path = folder.relative_to(data).as_posix() if "*" in self.path else self.path
-            yield replace(
-                self, path=path, language=self.language or (folder.name if self.layout == "common-voice" else None)
-            )
+            names_language = (self.layout or layout_of(folder)) == "common-voice" and folder.is_dir()
+            yield replace(self, path=path, language=self.language or (folder.name if names_language else None))
 
     def utterances(self, data: Path) -> list[Utterance]:
         utterances = [u for u in read_corpus(data / self.path, self.layout) if self.takes(u.speaker)]

@@ -19,7 +19,7 @@ _SHRINKAGE = 0.1
 
 
 def xvectors(name: str, device: str) -> Embedder:
-    model = load_foreign(transformers.AutoModelForAudioXVector, name, use_safetensors=True).to(device)
+    model = load_foreign(transformers.AutoModelForAudioXVector, name, use_safetensors=True, dtype="float32").to(device)
     extractor = load_foreign(transformers.AutoFeatureExtractor, name)
 
     @torch.inference_mode()

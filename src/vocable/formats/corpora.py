@@ -47,7 +47,8 @@ class Utterance:
 
     def facts(self) -> tuple[object, ...]:
         """They change with its content, and stay when its corpus moves."""
-        return Path(str(self.span)).name, self.file.exists() and self.file.stat().st_size, self.text, self.speaker
+        name = Path(str(self.span)).name + (f"#{self.span.channel}" if self.span.channel else "")
+        return name, self.file.exists() and self.file.stat().st_size, self.text, self.speaker
 
 
 def _keyed_lines(path: Path) -> dict[str, str]:
@@ -90,7 +91,7 @@ def _kaldi(folder: Path) -> Iterator[Utterance]:
             raise VocableError(f"{folder / 'wav.scp'}: {name} is a shell command, which Vocable never runs")
         files[name] = _beside(folder / "wav.scp", entry)
         if not segments:
-            yield Utterance(files[name], texts.get(name, ""), speakers.get(name, ""))
+            yield Utterance(files[name], texts.get(name, ""), speakers.get(name, ""), label=name)
     for name, entry in segments.items():
         recording, start, end, *channel = entry.split()
         times = float(start), None if float(end) == -1 else float(end)

@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from vocable.formats.tables import read_text
 from vocable.values.errors import VocableError
 from vocable.values.spans import Interval
 
@@ -55,9 +54,9 @@ def read_textgrid(path: Path) -> dict[str, list[Interval]]:
     # Praat's rule: UTF-16 always begins with its mark.
     is_utf16 = path.read_bytes().startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
     try:
-        return _parse(_tokens(path.read_text("utf-16") if is_utf16 else read_text(path)))
+        return _parse(_tokens(path.read_text("utf-16" if is_utf16 else "utf-8-sig")))
     except (ValueError, OverflowError) as error:
-        raise VocableError(f"{path} cannot be read as a TextGrid: in Praat, save it again as a text file") from error
+        raise VocableError(f"{path} cannot be read as a TextGrid: in Praat, save it again as UTF-8 text") from error
 
 
 def _quoted(text: str) -> str:

@@ -11,22 +11,25 @@ from vocable.values.errors import VocableError
 from vocable.values.folders import atomic
 from vocable.values.spans import Interval
 
-WordTimes = dict[str, list[Interval]]  # by the stem of the audio file
+WordTimes = dict[str, list[Interval]]  # by an utterance's id, or else its file's stem
 
 
 def read_ctm(path: Path) -> WordTimes:
     """Lines of `recording channel start duration word [confidence]`; `;;` begins a comment."""
     times: WordTimes = defaultdict(list)
+    channels: dict[str, str] = {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if not line.strip() or line.lstrip().startswith(";;"):
             continue
         try:
-            name, _, start, duration, word, *_ = line.split()
+            name, channel, start, duration, word, *_ = line.split()
             interval = Interval(float(start), float(start) + float(duration), word)
             if not 0 <= interval.start <= interval.end < math.inf:
                 raise ValueError
         except ValueError:
             raise VocableError(f"{path}, line {number}: expected 'recording channel start duration word'") from None
+        if channels.setdefault(name, channel) != channel:
+            raise VocableError(f"{path}, line {number}: {name} has words in two channels; make each an utterance")
         times[name].append(interval)
     return {name: sorted(words, key=lambda word: word.start) for name, words in times.items()}
 

@@ -27,7 +27,7 @@ def unpack(
     books: [book, (first residual byte, bytes, place in `table`, first dimension, dimensions)]
     """
     flat, dimensions = vectors.reshape(-1), np.uint64(vectors.shape[1])
-    for run, start in [(run, at) for run in range(len(runs)) for at in range(0, runs[run, 1], _CACHED_FRAMES)]:
+    for run, start in [(n, at) for n in range(len(runs)) for at in range(0, runs[n, 1], _CACHED_FRAMES)]:
         # Unsigned, so that the compiler need not allow for negative indices.
         first, place = np.uint64(runs[run, 0] + start), np.uint64(runs[run, 2] + start)
         frames = np.uint64(min(runs[run, 1] - start, _CACHED_FRAMES))

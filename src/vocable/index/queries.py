@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from vocable.audio.activity import spoken_range
-from vocable.audio.decode import read_audio, resample
+from vocable.audio.decode import listen
 from vocable.index.kernels import REACH
 from vocable.index.scan import match_block
 from vocable.values.errors import VocableError
@@ -26,20 +26,10 @@ def unit(vectors: Floats) -> Floats:
     return (vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)).astype(np.float32)
 
 
-def listen(example: Span | Audio, rate: int) -> Audio:
-    """An example's samples, up to a little past the longest that a query may be."""
-    if isinstance(example, Audio):
-        return resample(example, rate)
-    # Reading stops just past the limit, so a whole recording given by mistake is refused at once.
-    limit = example.start + LONGEST_SECONDS + 1
-    end = limit if example.end is None else min(example.end, limit)
-    return read_audio(Span(example.file, example.start, end, example.channel), rate)
-
-
 def spoken_part(example: Span | Audio, rate: int) -> Audio:
     """The speech in the example's loudest channel, without the silence around it."""
     name = f"the query {example}" if isinstance(example, Span) else "the query"
-    audio = listen(example, rate)
+    audio = listen(example, rate, LONGEST_SECONDS)
     if isinstance(example, Span) and example.start and not audio.seconds:
         raise VocableError(f"{name} starts after the end of the recording")
     if audio.seconds > LONGEST_SECONDS:
@@ -60,7 +50,8 @@ def _by_telephone(samples: Floats, rate: int) -> Floats:
     size = 1 << (len(samples) + rate // 20).bit_length()
     hertz = np.fft.rfftfreq(size, 1 / rate) + 1
     gains = ((1 + (hertz / 3500) ** 24) * (1 + (250 / hertz) ** 8)) ** -0.5
-    return np.fft.irfft(np.fft.rfft(samples, size) * gains, size)[: len(samples)].astype(np.float32)
+    centred = samples - samples.mean()  # An offset would become a click at each end.
+    return np.fft.irfft(np.fft.rfft(centred, size) * gains, size)[: len(samples)].astype(np.float32)
 
 
 def embed_example(example: Span | Audio, tokenizer: Tokenizer, each: Callable[..., Iterable[Latents]] = map) -> Floats:

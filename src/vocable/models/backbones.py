@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +13,15 @@ from torch import Tensor
 from vocable.audio.decode import resample
 from vocable.data.bank import HOP
 from vocable.models import hubert
-from vocable.models.codec import PUBLISHED, Codec, open_codec
+from vocable.models.codec import CODECS, Codec, open_codec
 from vocable.models.representation import Representation
 from vocable.nn import mel
 from vocable.nn.cepstra import cepstra, with_deltas
 from vocable.nn.quantizers import nearest
 from vocable.runtime.opening import TOKENIZERS, open_tokenizer
 from vocable.values.errors import VocableError
-from vocable.values.model_folders import FOREIGN_CONFIG, find_model, keep_model, model_kind
+from vocable.values.folders import name_from
+from vocable.values.model_folders import FOREIGN_CONFIG, find_model, keep_model, local_fingerprint, model_kind
 from vocable.values.protocols import Tokenizer
 from vocable.values.signals import SPEECH_RATE, Audio, Floats
 
@@ -91,10 +93,12 @@ class Backbone:
     layer: int | None = None  # by default, the last
     revision: str | None = None
 
-    @property
+    @cached_property
     def name(self) -> str:
-        """Fit for a file's name."""
-        return re.sub(r"[/\\:]", "_", self.model)[-100:] + f"-{self.layer}"
+        """Fit for a file's name, and new for each version of the model."""
+        version = self.revision or local_fingerprint(self.model)
+        ending = f"-{self.layer}-{name_from(version)}" if version else f"-{self.layer}"
+        return re.sub(r"[/\\:]", "_", self.model)[-100:] + ending
 
     def open(self, device: str = "cpu", within: Path | None = None) -> Representation:
         """`within` is the folder that `kept` was given."""
@@ -106,7 +110,7 @@ class Backbone:
             return _SearchVectors(open_tokenizer(folder, device), self.layer)
         if kind == hubert.KIND:
             return hubert.HubertFrames(folder, self.layer, device)
-        if kind == "codec" or kind in PUBLISHED:
+        if kind in CODECS:
             return _CodecLatents(folder, device)
         if not (folder / FOREIGN_CONFIG).exists():
             raise VocableError(f"{self.model} is a {kind}, where a speech encoder or a codec is needed")

@@ -1,9 +1,9 @@
-"""The contract that every codec meets, and the codec that Vocable trains."""
+"""The contract that every codec meets, and the list of codecs."""
 
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,13 @@ from torch import Tensor, nn
 
 from vocable.audio.decode import resample
 from vocable.audio.pieces import pieces
-from vocable.models.folders import load_model
-from vocable.nn.quantizers import ResidualQuantizer
-from vocable.nn.spectral_codec import SpectralConfig, SpectralDecoder, SpectralEncoder
-from vocable.nn.waveform_codec import WaveformConfig, WaveformDecoder, WaveformEncoder
 from vocable.values.errors import VocableError
-from vocable.values.model_folders import FOREIGN_CONFIG, model_kind
+from vocable.values.model_folders import model_kind
 from vocable.values.protocols import Clock
-from vocable.values.signals import SPEECH_RATE, Audio, Floats
+from vocable.values.signals import Audio, Floats
 
 PIECE_SECONDS = 10
+_MOST_CODES = 1 << 16  # A store gives each two bytes.
 Codes = NDArray[np.int64]
 
 
@@ -40,6 +37,10 @@ class Codec(nn.Module, ABC):
     codebook_size: int
     dimension: int
     decodes_unquantised = True  # whether the decoder can take the encoder's latents as they are
+
+    @classmethod
+    @abstractmethod
+    def load(cls, folder: Path) -> "Codec": ...
 
     @abstractmethod
     def piece_latents(self, waveforms: Tensor) -> Tensor:
@@ -59,7 +60,7 @@ class Codec(nn.Module, ABC):
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        return next(chain(self.parameters(), self.buffers())).device
 
     def bitrate(self, stages: int | None = None) -> float:
         return self.checked_stages(stages) * float(np.log2(self.codebook_size)) * self.clock.frame_rate
@@ -136,56 +137,9 @@ def piece_clock(rate: int, hop: int, context_frames: int) -> Clock:
     return Clock(rate, hop, PIECE_SECONDS * rate // hop * hop, context_frames * hop)
 
 
-@dataclass(frozen=True)
-class CodecConfig:
-    dimension: int
-    stages: int
-    codes: int = 1024
-    code_width: int = 8
-    cosine: bool = True  # match codes by direction, as DAC does; otherwise by distance
-    spectral: SpectralConfig | None = None
-    waveform: WaveformConfig | None = None
-
-    def __post_init__(self) -> None:
-        if (self.spectral is None) == (self.waveform is None):
-            raise ValueError("give either [model.spectral] or [model.waveform]")
-
-
-class OwnCodec(Codec):
-    encoder: SpectralEncoder | WaveformEncoder
-    decoder: SpectralDecoder | WaveformDecoder
-
-    def __init__(self, config: CodecConfig) -> None:
-        super().__init__()
-        self.config = config
-        self.stages, self.codebook_size, self.dimension = config.stages, config.codes, config.dimension
-        if config.spectral:
-            self.encoder = SpectralEncoder(config.spectral, config.dimension)
-            self.decoder = SpectralDecoder(config.spectral, config.dimension)
-        elif config.waveform:
-            self.encoder = WaveformEncoder(config.waveform, config.dimension)
-            self.decoder = WaveformDecoder(config.waveform, config.dimension)
-        self.quantizer = ResidualQuantizer(
-            config.dimension, config.stages, config.codes, config.code_width, config.cosine
-        )
-        self.clock = piece_clock(SPEECH_RATE, self.encoder.hop, self.encoder.reach)
-        self.decoder_reach = self.decoder.reach
-
-    def piece_latents(self, waveforms: Tensor) -> Tensor:
-        return self.encoder(waveforms)
-
-    def piece_codes(self, latents: Tensor, stages: int) -> Tensor:
-        return self.quantizer.encode(latents, stages)
-
-    def piece_lookup(self, codes: Tensor) -> Tensor:
-        return self.quantizer.lookup(codes)
-
-    def piece_sound(self, latents: Tensor, carry: Any, own: slice) -> tuple[Tensor, Any]:
-        return self.decoder(latents, carry, own)
-
-
-# By the `model_type` in a folder's config.json, a class under `vocable.models` whose `load` takes that folder.
-PUBLISHED = {
+# By a model folder's kind, or its transformers `model_type`: a class under `vocable.models`.
+CODECS = {
+    "codec": "own_codec:OwnCodec",
     "encodec": "public_codecs:Encodec",
     "dac": "public_codecs:Dac",
     "xcodec": "public_codecs:XCodec",
@@ -194,9 +148,9 @@ PUBLISHED = {
 
 
 def open_codec(folder: Path) -> Codec:
-    if not (folder / FOREIGN_CONFIG).exists():
-        return load_model(folder, "codec", CodecConfig, OwnCodec)
-    if (kind := model_kind(folder)) not in PUBLISHED:
-        raise VocableError(f"the model in {folder} is a {kind}, where a codec is needed ({', '.join(PUBLISHED)})")
-    codec: Codec = pkgutil.resolve_name(f"vocable.models.{PUBLISHED[kind]}").load(folder)
+    if (kind := model_kind(folder)) not in CODECS:
+        raise VocableError(f"the model in {folder} is a {kind}, where a codec is needed ({', '.join(CODECS)})")
+    codec: Codec = pkgutil.resolve_name(f"vocable.models.{CODECS[kind]}").load(folder)
+    if codec.codebook_size > _MOST_CODES:
+        raise VocableError(f"the codec in {folder} has codebooks of over {_MOST_CODES:,} codes")
     return codec.eval()

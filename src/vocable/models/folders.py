@@ -62,6 +62,6 @@ def load_foreign(loader: Any, name: str | Path, **options: Any) -> Any:
     """Through a transformers `from_pretrained`, with one line for a failure."""
     try:
         with quiet_transformers():
-            return loader.from_pretrained(str(name), **options)
+            return loader.from_pretrained(str(name), trust_remote_code=False, **options)
     except (OSError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise VocableError(f"cannot load {name}: {str(error).partition(chr(10))[0]}") from error

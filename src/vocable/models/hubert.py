@@ -115,6 +115,6 @@ def span_mask(clips: int, frames: int, span: int, share: float, random: np.rando
     """[clip, frame]. `share` / `span` of the frames begin a span, and spans may overlap."""
     hidden, places = np.zeros((clips, frames + span), bool), max(frames - span, 1)
     for row in hidden:
-        count = min(max(2, int(share * frames / span + random.random())), places)
+        count = min(max(2 if share else 0, int(share * frames / span + random.random())), places)
         row[random.choice(places, count, replace=False)[:, None] + np.arange(span)] = True
     return torch.from_numpy(hidden[:, :frames])

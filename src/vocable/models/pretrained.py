@@ -23,11 +23,14 @@ class PretrainedEncoder(Representation):
         dtype = torch.bfloat16 if has_fast_bfloat16(torch.device(device)) else torch.float32
         # On a processor, fused attention is half as fast as plain products.
         options = {"dtype": dtype, "use_safetensors": True, "attn_implementation": "eager" if device == "cpu" else None}
-        model = load_foreign(transformers.AutoModel, folder, trust_remote_code=False, **options)
+        model = load_foreign(transformers.AutoModel, folder, **options)
         self.packs = self._is_whisper = model.config.model_type == "whisper"
-        if not (self._is_whisper or getattr(model.config, "inputs_to_logits_ratio", None) == HOP):
-            raise VocableError(f"the {model.config.model_type} model in {folder} is not a speech encoder or a codec")
-        self._extractor = load_foreign(transformers.AutoFeatureExtractor, folder, trust_remote_code=False)
+        in_step = self._is_whisper or getattr(model.config, "inputs_to_logits_ratio", None) == HOP
+        if not (in_step and hasattr(model.encoder, "layers")):
+            raise VocableError(
+                f"the {model.config.model_type} model in {folder} is not a speech encoder or a codec known here"
+            )
+        self._extractor = load_foreign(transformers.AutoFeatureExtractor, folder)
         if layer is not None and not 1 <= layer <= len(model.encoder.layers):
             raise VocableError(f"the model in {folder} has layers 1 to {len(model.encoder.layers)}, not {layer}")
         model.encoder.layers = model.encoder.layers[:layer]

@@ -38,9 +38,7 @@ class _Published(Codec):
 
     @classmethod
     def load(cls: Callable[[Any], Codec], folder: Path) -> Codec:
-        return cls(
-            load_foreign(transformers.AutoModel, folder, use_safetensors=True, dtype="float32", trust_remote_code=False)
-        )
+        return cls(load_foreign(transformers.AutoModel, folder, use_safetensors=True, dtype="float32"))
 
     def _encoder(self, waveforms: Tensor) -> Tensor:
         return self.model.encoder(waveforms)

@@ -1,10 +1,12 @@
 """Whisper, as a judge of how well speech can be understood."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import torch
 import transformers
 
+from vocable.data.pronounce import written_words
 from vocable.metrics.transcripts import error_name, error_rate
 from vocable.models.folders import load_foreign, quiet_transformers
 from vocable.values.errors import VocableError
@@ -27,8 +29,10 @@ class Recognizer:
         self._prompt = {"language": language, "task": "transcribe"} if known else {}
 
     def normalised(self, text: str) -> str:
-        tokenizer = self._processor.tokenizer
-        return str(tokenizer.normalize(text) if self.language == "en" else tokenizer.basic_normalize(text))
+        """Whisper's own rules for other languages would erase vowel signs and tone marks."""
+        if self.language == "en":
+            return str(self._processor.tokenizer.normalize(text))
+        return " ".join(written_words(unicodedata.normalize("NFKC", text)))
 
     def errors(self, texts: Sequence[str], clips: Sequence[Floats]) -> dict[str, float]:
         """The language's error rate under its name, over the clips whose text has words."""
@@ -46,7 +50,7 @@ class Recognizer:
         for first in range(0, len(order), _BATCH):
             batch = [clips[number] for number in order[first : first + _BATCH]]
             inputs = self._processor(batch, sampling_rate=SPEECH_RATE, return_tensors="pt", return_attention_mask=True)
-            longest = 16 + _TOKENS_A_SECOND * len(batch[-1]) // SPEECH_RATE
+            longest = 16 + _TOKENS_A_SECOND * min(len(batch[-1]), LONGEST_SECONDS * SPEECH_RATE) // SPEECH_RATE
             with quiet_transformers():
                 tokens = self._model.generate(**inputs.to(self._model.device), max_new_tokens=longest, **self._prompt)
             heard = self._processor.batch_decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)

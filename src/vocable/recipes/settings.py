@@ -30,15 +30,17 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise VocableError(f"{path} is not a TOML file: {error}") from error
 
 
-def read_settings(kind: type[Settings], path: Path) -> Settings:
+def read_settings(kind: type[Settings], path: Path, **overrides: Any) -> Settings:
     """The file's own `kind` key says which model it trains, and is no setting."""
-    return parse_settings(kind, {key: value for key, value in read_toml(path).items() if key != "kind"}, path)
+    fields = {key: value for key, value in read_toml(path).items() if key != "kind"}
+    return parse_settings(kind, fields | overrides, path)
 
 
 def pin_settings(settings: Any, out: Path) -> None:
     """Refuse to go on from checkpoints that other settings made."""
     fields = json.loads(json.dumps(asdict(settings)))
-    if not any(out.rglob("checkpoint.safetensors")):
+    # What is trained in the cache is named after its own settings.
+    if all(out / "cache" in path.parents for path in out.rglob("checkpoint.safetensors")):
         if (out / "model").exists() and not _RUN.manifest(out).exists():
             raise VocableError(f"{out / 'model'} would be overwritten: choose another --out")
         _RUN.write(out, fields)

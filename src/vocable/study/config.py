@@ -7,7 +7,6 @@ from pydantic import PositiveFloat, PositiveInt
 
 from vocable.data.sources import speaker_number
 from vocable.evaluation.probes.probe import TEST, probe_named
-from vocable.values.defaults import PROBES
 from vocable.values.settings import parse_settings
 
 ALL, VALIDATION = "all", "validation"
@@ -89,8 +88,8 @@ class Study:
             raise ValueError(f"[languages] must name some, and none of them {ALL!r}")
         if not self.tasks or not self.seeds:
             raise ValueError("a study needs a seed and a task")
-        if unknown := {*self.probes, *(task.probe for task in self.tasks)} - set(PROBES):
-            raise ValueError(f"there is no probe called {min(unknown)!r}: choose from {', '.join(PROBES)}")
+        for name in (*self.probes, *(task.probe for task in self.tasks)):
+            probe_named(name)  # refuses an unknown one
         if len({(task.probe, task.language, task.dataset) for task in self.tasks}) < len(self.tasks):
             raise ValueError("two tasks have the same probe, language and dataset")
         bare = {_bare(name): name for name in self.languages}

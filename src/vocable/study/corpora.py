@@ -11,8 +11,6 @@ from vocable.study.work import listed
 from vocable.values.errors import VocableError
 from vocable.values.folders import name_from
 
-_CHECKED = 200  # labels of each split, to see that they are in its language
-
 
 class Corpora:
     def __init__(self, study: Study, data: Path) -> None:
@@ -37,7 +35,7 @@ class Corpora:
         earlier = {pretraining: pool}
         for role, split in task.splits.items():
             if said := self._said(split.corpora, task.probe, name := f"{task.dataset}'s {role} set"):
-                probe_named(task.probe).check(said[:: len(said) // _CHECKED + 1], task.code or task.language, config)
+                probe_named(task.probe).check_some(said, task.code or task.language, config)
             if said and not task.test:
                 folds_of(said, task.folds)
                 # Actors are numbered, as the speakers of other corpora are, so only recordings can be compared.

@@ -9,15 +9,15 @@ from vocable.data.bank import FRAME_RATE
 from vocable.evaluation.probes.probe import probe_named
 from vocable.recipes.codec.config import CodecRecipe
 from vocable.recipes.hubert.config import HubertRecipe
-from vocable.recipes.settings import find_recipe, read_toml
+from vocable.recipes.settings import find_recipe, read_settings, read_toml
 from vocable.study import work
 from vocable.study.config import ALL, LabelKind, Split, Study, Task
 from vocable.study.corpora import Corpora
 from vocable.study.steps import Step
 from vocable.values.defaults import STUDY_BASELINE
 from vocable.values.errors import VocableError
-from vocable.values.model_folders import SHIPPED, fingerprint
-from vocable.values.settings import Settings, parse_settings
+from vocable.values.model_folders import local_fingerprint
+from vocable.values.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,14 @@ class Cell:
 def _recipe(settings: type[Settings], kind: str, name: str, study: Path) -> Settings:
     """The study gives it its corpora."""
     path = study.parent / name if (study.parent / name).is_file() else find_recipe(name)
-    if (fields := read_toml(path)).pop("kind", None) != kind:
+    if read_toml(path).get("kind") != kind:
         raise VocableError(f"{path} must be a recipe of kind = {kind!r}")
-    return parse_settings(settings, fields | {"corpora": []}, path)
-
-
-def _content(model: str) -> str | None:
-    """Of a model on this computer, which may be trained again under its name."""
-    return next((fingerprint(folder) for folder in (SHIPPED / model, Path(model)) if folder.is_dir()), None)
+    return read_settings(settings, path, corpora=[])
 
 
 class Plan:
     def __init__(self, study: Study, path: Path, corpora: Corpora) -> None:
-        self.study, self._corpora, self._content = study, corpora, cache(_content)
+        self.study, self._corpora, self._content = study, corpora, cache(local_fingerprint)
         self._codec_recipe = _recipe(CodecRecipe, "codec", study.codecs.recipe, path)
         recipe = _recipe(HubertRecipe, "hubert", study.pretraining.recipe, path)
         self._recipe = replace(recipe, codec=None, rounds=recipe.rounds[: study.pretraining.rounds])

@@ -23,7 +23,7 @@ Batch = TypeVar("Batch")
 _SAVE_SECONDS = 60
 _LOG_STEPS = 20
 _GROWTH = 1000  # of the loss over its first value. Clipped gradients can keep a lost run finite.
-_DIVERGED = "training diverged: lower the learning rate (the last checkpoint is kept)"
+_DIVERGED = "training diverged: lower the learning rate, and choose another --out"
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,12 @@ def fit(task: Task[Batch], schedule: Schedule, folder: Path, device: torch.devic
                 save_checkpoint(checkpoint, step, task.model, optimizers)
                 saved = time.monotonic()
     wait_for_all()
+
+
+def check_stage_names(names: Sequence[str]) -> None:
+    """A stage's name is also its checkpoint's folder."""
+    if len(set(names)) < len(names):
+        raise ValueError("each stage or round needs its own name")
 
 
 def stage_seed(seed: int, number: int) -> int:

@@ -55,7 +55,7 @@ class Muon(torch.optim.Optimizer):
 class OptimizerConfig:
     rate: float
     muon: bool = False  # for the weights of linear layers; Adam takes the rest
-    weight_decay: float = 0.0
+    weight_decay: float = 0.0  # also only for linear layers
     betas: tuple[float, float] = (0.9, 0.999)
     epsilon: float = 1e-8
 
@@ -64,7 +64,7 @@ class OptimizerConfig:
         taken = set(map(id, matrices))
         rest = [parameter for parameter in model.parameters() if id(parameter) not in taken]
         adam = torch.optim.AdamW(rest, self.rate, self.betas, self.epsilon, weight_decay=0.0, fused=True)
-        if self.muon:
+        if self.muon and matrices:
             return [Muon(matrices, self.rate, self.weight_decay), adam]
         adam.add_param_group({"params": matrices, "weight_decay": self.weight_decay})
         return [adam]

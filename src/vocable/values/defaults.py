@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-FileFormat = Literal["tsv", "csv", "jsonl", "kwslist", "eaf", "textgrid", "audacity", "clips"]
+FolderFormat = Literal["eaf", "textgrid", "audacity", "clips"]
+FileFormat = Literal["tsv", "csv", "jsonl", "kwslist", FolderFormat]
 QueryKind = Literal["words", "phrases", "parts"]
 Matcher = Literal["dtw", "jaccard"]
 # Each has a module of its name in evaluation/probes, and becomes a verb of `vocable evaluate`.

@@ -102,3 +102,8 @@ def fingerprint(folder: Path) -> str:
         with open(path, "rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:32]
+
+
+def local_fingerprint(name: str) -> str | None:
+    """Of a model on this computer, which may be trained again under its name."""
+    return next((fingerprint(folder) for folder in (SHIPPED / name, Path(name)) if folder.is_dir()), None)

@@ -32,11 +32,11 @@ class Workers:
         self, job: Callable[[Input], Result], inputs: Iterable[Input], tick: Callable[[], None] = lambda: None
     ) -> Iterator[tuple[Input, Future[Result]]]:
         """Yield each job as it finishes, with only a few waiting. `tick` is called at least twice a second."""
-        queue = iter(inputs)
+        queue, room = iter(inputs), 1 if isinstance(self.executor, _InTurn) else 2 * self.count
         running: dict[Future[Result], Input] = {}
         try:
             while True:
-                running |= {self.executor.submit(job, x): x for x in islice(queue, 2 * self.count - len(running))}
+                running |= {self.executor.submit(job, x): x for x in islice(queue, room - len(running))}
                 if not running:
                     return
                 # The timeout also lets Windows deliver a Ctrl-C.

@@ -12,7 +12,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from vocable.api.reviewing import Reviewer
 from vocable.api.speech import spoken_query
-from vocable.audio.decode import UnreadableAudio, read_audio
+from vocable.audio.decode import UnreadableAudio, listen, read_audio
 from vocable.audio.encode import wav_bytes
 from vocable.formats.results import result_files
 from vocable.index.catalogue import Recording
@@ -73,7 +73,7 @@ def _examples(
     channel: ChannelNumber | None = None,
     text: str | None = None,
 ) -> Sequence[Span | Audio]:
-    from vocable.index.queries import listen
+    from vocable.index.queries import LONGEST_SECONDS
 
     rate = reviewer.index.tokenizer.clock.sample_rate
     if (recording is not None) + bool(body) + (text is not None) != 1:
@@ -81,11 +81,11 @@ def _examples(
     if text is not None:
         return spoken_query(text).examples
     if recording is not None:
-        return [listen(Span(_on_disk(reviewer, recording), start, end, channel), rate)]
+        return [listen(Span(_on_disk(reviewer, recording), start, end, channel), rate, LONGEST_SECONDS)]
     with tempfile.TemporaryDirectory() as folder:
         (upload := Path(folder, "upload")).write_bytes(body)
         try:
-            return [listen(Span(upload, start, end, channel), rate)]
+            return [listen(Span(upload, start, end, channel), rate, LONGEST_SECONDS)]
         except UnreadableAudio as error:
             raise VocableError(f"the upload {error.cause}: choose a sound or video file") from error
 

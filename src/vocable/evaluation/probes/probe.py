@@ -15,6 +15,7 @@ from vocable.values.errors import VocableError
 from vocable.values.settings import Settings
 
 TEST = "test"
+_CHECKED = 200  # labels of each split, to see that they are in its language
 Rates = dict[str, dict[str, Rate]]  # errors, by test set and by figure; a study reports the first figure
 
 
@@ -42,8 +43,11 @@ class Probe(Generic[Settings]):
     # It refuses labels that are not in the given language.
     check: Callable[[Sequence[Utterance], str, Settings], object] = lambda *_: None
     hours: Callable[[Settings], float] = lambda _: 0.0  # of speech that its training goes through
-    longest_seconds: float = math.inf
+    longest_seconds: float = math.inf  # A study tests it early; `run` calls `check_length` too.
     as_recall: bool = False  # People quote 100 less the error.
+
+    def check_some(self, utterances: Sequence[Utterance], language: str, config: Settings) -> None:
+        self.check(utterances[:: len(utterances) // _CHECKED + 1], language, config)
 
     def check_length(self, utterance: Utterance, seconds: float) -> None:
         if seconds > self.longest_seconds:

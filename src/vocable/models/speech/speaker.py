@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from vocable.audio.activity import active_range
-from vocable.audio.decode import read_audio, resample
+from vocable.audio.decode import listen
+from vocable.audio.pieces import skip
 from vocable.data.sentences import LONGEST_SENTENCE, next_sentence, transcript, words
 from vocable.models.codec import Codec
 from vocable.models.speech.config import END, Sampling, SpeechConfig
@@ -86,7 +87,7 @@ class Speaker:
         if is_prefix if config.prompt_steps else not (text or is_prefix):
             wanted = "a sample of the voice, not a prefix" if is_prefix else "the prompt's words too: give --voice-text"
             raise VocableError(f"this model needs {wanted}")
-        audio = self._heard(Span(Path(given)) if isinstance(given, str | Path) else given, rate)
+        audio = listen(Span(Path(given)) if isinstance(given, str | Path) else given, rate, _PROMPT_SECONDS[1])
         samples = max(audio.samples, key=lambda channel: float(channel.std()) if len(channel) else 0)
         if not config.prompt_steps and audio.seconds > _PROMPT_SECONDS[1]:
             raise VocableError(f"a voice prompt with text may last {_PROMPT_SECONDS[1]:g} s at most")
@@ -97,13 +98,6 @@ class Speaker:
         frames = codec_latents(self.codec, config, levelled(samples) if config.level else samples)
         steps = self.network.space.steps(torch.tensor(frames, device=self.network.device))
         return Voice(steps[: config.prompt_steps or None], text, is_prefix)
-
-    @staticmethod
-    def _heard(given: Span | Audio, rate: int) -> Audio:
-        if isinstance(given, Audio):
-            return resample(given, rate)
-        limit = given.start + _PROMPT_SECONDS[1] + 1
-        return read_audio(Span(given.file, given.start, min(given.end or limit, limit), given.channel), rate)
 
     def say(self, text: str | Iterable[str], voice: Voice | None = None, sampling: Sampling | None = None) -> Speech:
         """A whole string is spoken in batches. Pieces are read only as they are needed, and sound leaves at once."""
@@ -116,7 +110,7 @@ class Speaker:
         # A prompt that the speech continues is decoded with it, and then cut off.
         lead = self._frames(voice.steps) if voice and not self.network.config.prompt_steps else None
         blocks = self.codec.decode_stream(latents if lead is None else chain([lead], latents), eager=streams)
-        speech.blocks = _without(0 if lead is None else lead.shape[1] * self.codec.clock.hop, blocks)
+        speech.blocks = skip(0 if lead is None else lead.shape[1] * self.codec.clock.hop, blocks)
         return speech
 
     def _frames(self, steps: Tensor) -> Floats:
@@ -176,10 +170,3 @@ def _noted(sentence: Iterable[str], said: list[str]) -> Iterator[str]:
     for word in sentence:
         said.append(word)
         yield word
-
-
-def _without(samples: int, blocks: Iterable[Floats]) -> Iterator[Floats]:
-    for block in blocks:
-        if samples < block.shape[1]:
-            yield block[:, max(samples, 0) :]
-        samples -= block.shape[1]

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from vocable.data.sources import Source
-from vocable.models.codec import CodecConfig
+from vocable.models.own_codec import CodecConfig
 from vocable.nn.discriminators import DiscriminatorConfig
 from vocable.nn.sound_losses import DAC_WINDOWS
-from vocable.training.loop import Schedule
+from vocable.training.loop import Schedule, check_stage_names
 from vocable.training.optimizers import OptimizerConfig
 
 
@@ -66,7 +66,6 @@ class CodecRecipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if len({stage.name for stage in self.stages}) != len(self.stages):
-            raise ValueError("each stage needs its own name")
+        check_stage_names([stage.name for stage in self.stages])
         if not self.model.spectral and any(stage.spectrum for stage in self.stages):
             raise ValueError("the spectrum loss needs [model.spectral]")

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vocable.models.codec import OwnCodec
+from vocable.models.own_codec import OwnCodec
 from vocable.nn import sound_losses as losses
 from vocable.nn.discriminators import Discriminators
 from vocable.nn.spectra import analyse, power

@@ -8,8 +8,8 @@ import torch
 
 from vocable.data.noise import corpus_noise
 from vocable.data.sources import gather
-from vocable.models.codec import OwnCodec
 from vocable.models.folders import save_model
+from vocable.models.own_codec import OwnCodec
 from vocable.nn.discriminators import Discriminators
 from vocable.recipes.codec.clips import Clips
 from vocable.recipes.codec.config import CodecRecipe

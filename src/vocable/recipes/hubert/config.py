@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vocable.data.sources import Source
 from vocable.models.hubert import HubertConfig
-from vocable.training.loop import Schedule
+from vocable.training.loop import Schedule, check_stage_names
 from vocable.training.optimizers import OptimizerConfig
 
 PREVIOUS = "previous"
@@ -51,8 +51,9 @@ class HubertRecipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not self.rounds or len({own.name for own in self.rounds}) != len(self.rounds):
-            raise ValueError("there must be rounds, each with its own name")
+        check_stage_names([own.name for own in self.rounds])
+        if not self.rounds:
+            raise ValueError("there must be rounds")
         if self.rounds[0].labels.model == PREVIOUS:
             raise ValueError("the first round has no previous one to take labels from")
         for labels in (own.labels for own in self.rounds if own.labels.model == PREVIOUS):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from vocable.data.sources import Source
 from vocable.models.speech.config import SpeechConfig
 from vocable.recipes.speech.synthetic import SyntheticVoice
-from vocable.training.loop import Schedule
+from vocable.training.loop import Schedule, check_stage_names
 from vocable.training.optimizers import OptimizerConfig
 
 
@@ -38,8 +38,7 @@ class SpeechRecipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if len({stage.name for stage in self.stages}) != len(self.stages):
-            raise ValueError("each stage needs its own name")
+        check_stage_names([stage.name for stage in self.stages])
         if (self.model.reading == "phonemes") != bool(self.lexicon):
             raise ValueError("phonemes need a lexicon, and nothing else takes one")
         if not self.model.level:

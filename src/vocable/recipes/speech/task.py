@@ -11,7 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from vocable.models.codec import Codec, OwnCodec
+from vocable.models.codec import Codec
+from vocable.models.own_codec import OwnCodec
 from vocable.models.speech.config import END, PAD
 from vocable.models.speech.network import SpeechNetwork
 from vocable.nn.energy import energy_distance

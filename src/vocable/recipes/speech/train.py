@@ -14,8 +14,9 @@ from vocable.data.pronounce import written_words
 from vocable.data.sentences import transcript
 from vocable.data.sources import Source
 from vocable.formats.tables import read_text
-from vocable.models.codec import Codec, OwnCodec, open_codec
+from vocable.models.codec import Codec, open_codec
 from vocable.models.folders import save_model
+from vocable.models.own_codec import OwnCodec
 from vocable.models.speech.folders import learned_parts
 from vocable.models.speech.network import SpeechNetwork
 from vocable.models.speech.reading import (

@@ -7,7 +7,7 @@ from vocable.data.augment import AugmentConfig
 from vocable.data.sources import Source
 from vocable.models.backbones import Backbone
 from vocable.models.tokenizer import CodeConfig, TokenizerConfig
-from vocable.training.loop import Schedule
+from vocable.training.loop import Schedule, check_stage_names
 from vocable.training.optimizers import OptimizerConfig
 
 
@@ -18,8 +18,8 @@ class PairConfig:
     phone_share: float = 0.0
     skew: float = 0.0  # 0 draws every type equally often, 1 every occurrence
     tight: bool = False  # cut the anchor out of its context, as a user's query is
-    align_on: Literal["teacher", "input", "embedding"] = "input"
-    least_agreement: float = -1.0  # drop pairs whose aligned frames have a lower mean cosine
+    align_on: Literal["teacher", "input", "embedding"] = "input"  # in stages; a head aligns on its own output
+    least_agreement: float = -1.0  # stages drop pairs whose aligned frames have a lower mean cosine
     negatives: int = 30
     temperature: float = 0.2
 
@@ -47,6 +47,8 @@ class Stage:
         on_pairs = self.ctc or self.prediction or self.balance or self.ranking or self.rivals
         if not (self.distil or self.contrast) or (on_pairs and not self.contrast):
             raise ValueError("a stage needs distil or contrast, and every other loss on pairs needs contrast")
+        if self.archive and self.archive.tempo != 1:
+            raise ValueError("tempo belongs in [augment], where it applies to every clip")
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,6 @@ class TokenizerRecipe(FeatureRecipe):
     start: str | None = None  # a model whose weights training begins with
 
     def __post_init__(self) -> None:
-        if len({stage.name for stage in self.stages}) != len(self.stages):
-            raise ValueError("each stage needs its own name")
+        check_stage_names([stage.name for stage in self.stages])
         if not self.teacher and (self.pairs.align_on == "teacher" or any(stage.distil for stage in self.stages)):
             raise ValueError("distil, and align_on = 'teacher', need a [teacher]")

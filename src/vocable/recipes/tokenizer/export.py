@@ -14,6 +14,7 @@ import onnx
 import safetensors.numpy
 import torch
 from onnxruntime import quantization
+from onnxscript import opset20
 from torch import Tensor, nn
 
 from vocable.models.folders import save_model
@@ -61,10 +62,23 @@ def _quiet() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
+def _rms_norm(x: Any, shape: Any, weight: Any, eps: float) -> Any:
+    """In the one form that ONNX Runtime fuses. ONNX's own operator needs a release that Intel Macs lack."""
+    op: Any = opset20  # Its annotations do not admit its own constants.
+    power = op.ReduceMean(op.Pow(x, op.Constant(value_float=2.0)), op.Constant(value_ints=[-1]))
+    return op.Mul(op.Div(x, op.Sqrt(op.Add(power, op.Constant(value_float=eps)))), weight)
+
+
 def _graph(module: nn.Module, name: str, example: Tensor) -> onnx.ModelProto:
     free = dict.fromkeys(range(example.dim() - 1), torch.export.Dim.DYNAMIC)
     program = torch.onnx.export(
-        module.eval(), (example,), input_names=[name], dynamic_shapes=[free], opset_version=23, verbose=False
+        module.eval(),
+        (example,),
+        input_names=[name],
+        dynamic_shapes=[free],
+        opset_version=opset20.version,
+        custom_translation_table={torch.ops.aten.rms_norm.default: _rms_norm},
+        verbose=False,
     )
     assert program is not None
     model: onnx.ModelProto = program.model_proto
@@ -73,10 +87,6 @@ def _graph(module: nn.Module, name: str, example: Tensor) -> onnx.ModelProto:
     parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
     for part in parts:
         del part.metadata_props[:]
-    twos = {x.name for x in graph.initializer if not x.dims and onnx.numpy_helper.to_array(x) == 2}
-    for node in graph.node:
-        if node.op_type == "Pow" and node.input[1] in twos:  # A product is several times faster.
-            node.op_type, node.input[1] = "Mul", node.input[0]
     return model
 
 

@@ -87,7 +87,7 @@ class Material(Generic[Recipe]):
         path = self.data / source.word_times
         times = read_word_times(path)
         if not any(entry.name in times for entry in entries):
-            raise VocableError(f"{path} names no recording of {source.path}: it must use the audio files' stems")
+            raise VocableError(f"{path} names no recording of {source.path}: it must use their ids, or else stems")
         if len({entry.name for entry in entries}) < len(entries):
             raise VocableError(f"files in {source.path} share a stem, so {path} cannot tell them apart")
         for entry in entries:
@@ -142,17 +142,20 @@ class Material(Generic[Recipe]):
     @cached_property
     def for_head(self) -> Labelled:
         """With the copies that the head's settings ask for."""
-        head, plain, copies = self.teacher.head, self.labelled, []
+        recipe, head, plain, copies = self.recipe, self.teacher.head, self.labelled, []
 
         def folder(kind: str, *settings: object) -> Path:
-            facts = [bank.folder.name for bank in self.pool.banks], self.pool.weights.sum(), self.teacher.backbones[0]
+            names = [bank.folder.name for bank in self.pool.banks]
+            facts = names, self.pool.weights.sum(), self.teacher.backbones[0].name
             return self.cache / f"{kind}-{name_from((facts, settings))}"
 
         if head and head.degraded_hours:
-            place, augmenter = folder("degraded", head.degraded_hours, self.recipe.augment), self.augmenter()
+            place = folder("degraded", head.degraded_hours, recipe.augment, recipe.noise, recipe.seed)
+            augmenter = self.augmenter()
             copies.append(variants.degraded_bank(place, self.pool, plain.words, augmenter, head.degraded_hours))
         if head and head.cut_hours:
-            place, words = folder("words", head.cut_hours), plain.sampler(self.recipe.pairs, 1.0).repeats_of_words()
+            place = folder("words", head.cut_hours, recipe.pairs.word_runs, recipe.pairs.skew, plain.words)
+            words = plain.sampler(recipe.pairs, 1.0).repeats_of_words()
             copies.append(variants.word_bank(place, self.pool, words, head.cut_hours))
         banks, weights = [bank for bank, _ in copies], [weight for _, weight in copies]
         tiers = (
