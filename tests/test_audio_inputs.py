@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 from speech import FORWARD, RATE, TALK, TALK_MIDDLES, WORDS, at, cut, forwards, joined, middles, save
 
-from vocable import Audio, Index, Span, VocableError, load_tokenizer, read_audio
+from vocable import Audio, Index, Span, VocableError, read_audio
 from vocable.audio.activity import spoken_range
 from vocable.index.queries import embed_example
+from vocable.models.torch_tokenizer import TorchTokenizer
+from vocable.values.model_folders import find_model
 
 OTHER, _ = joined("prompt01", "prompt04", "prompt05", "prompt10")
 OTHER = OTHER[: len(TALK)]
@@ -231,13 +233,17 @@ def test_level_and_offset_change_nothing(tmp_path, gain, offset):
     index.add(save(tmp_path / "changed.wav", TALK * gain + offset, "pcm_f32le"))
     changed = forwards(index, Audio(read_audio(Span(FORWARD)).samples * gain + offset))
     assert middles(changed) == at(middles(plain), 0.021)
-    assert [hit.score for hit in changed] == at([hit.score for hit in plain], 0.02)
+    # In int8, a change in a sample's last bit can pick other residual codes, which moves a score by up to 0.03.
+    assert [hit.score for hit in changed] == at([hit.score for hit in plain], 0.04)
 
 
-def test_an_offset_leaves_no_trace_at_a_querys_ends():
-    tokenizer, word = load_tokenizer(), read_audio(Span(FORWARD)).samples
-    plain, shifted = (embed_example(Audio(samples), tokenizer) for samples in (word, word * 0.2 + 0.5))
-    assert (plain * shifted).sum(axis=1).min() > 0.9995
+@pytest.mark.parametrize(("gain", "offset"), [(0.001, 0), (0.2, 0.5)])
+def test_in_float32_level_and_offset_leave_no_trace(gain, offset):
+    tokenizer, word = TorchTokenizer.open(find_model(), "cpu"), read_audio(Span(FORWARD)).samples
+    plain, changed = (embed_example(Audio(samples), tokenizer) for samples in (word, word * gain + offset))
+    assert (plain * changed).sum(axis=1).min() > 0.99999
+    plain, changed = (tokenizer.encode(samples).codes for samples in (TALK, TALK * gain + offset))
+    assert (plain == changed).mean() > 0.995
 
 
 @pytest.mark.parametrize(
