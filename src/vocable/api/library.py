@@ -123,7 +123,7 @@ class Index:
         if not files:
             raise VocableError(f"there are no files in {', '.join(map(str, given)) or 'an empty list'}")
         device = device_name(device, ray)
-        with needs_extras(), workers(ray, bool(ray) and device == "cuda") as pool:
+        with needs_extras(), workers(ray, bool(ray) and device == "cuda", spare=2) as pool:
             if not holds_index(self.folder):
                 model = find_model(self._model)
                 if not any(map(os.path.exists, files)):

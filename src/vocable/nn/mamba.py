@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 _EPS = 1e-5
 _FORGOTTEN = -30.0  # Keeps exp() out of the slow subnormal range.
+_LEAST_STEP = 1e-12
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,12 @@ def scan_matrix(b: Tensor, c: Tensor, step: Tensor, rate: Tensor, reverse: bool)
     elapsed = forgetting.cumsum(dim=-1)
     if reverse:
         elapsed = forgetting - elapsed
-    decay = (elapsed[..., None, :] - elapsed[..., :, None]).clamp(_FORGOTTEN, 0.0).exp()
+    # An input's step goes into the exponent, which spares a pass over the matrix.
+    entered = elapsed + (step + _LEAST_STEP).log()
+    weights = (entered[..., None, :] - elapsed[..., :, None]).clamp(_FORGOTTEN, -_FORGOTTEN).exp()
     affinity = c @ b.transpose(1, 2)
     affinity = affinity.triu() if reverse else affinity.tril()
-    return affinity[:, None] * step[..., None, :] * decay
+    return affinity[:, None] * weights
 
 
 class Mamba2(nn.Module):

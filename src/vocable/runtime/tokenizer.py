@@ -43,6 +43,11 @@ def spread_books(books: Mapping[str, Floats]) -> list[Floats]:
     ]
 
 
+def _swapped(windows: Floats) -> Floats:
+    """[window, frame, dimension], with the halves of each changed over"""
+    return np.roll(windows, windows.shape[1] // 2, axis=1)
+
+
 class WindowedTokenizer(ABC):
     """Runs an encoder on half-overlapping windows and fades between them, as each is least sure at its ends."""
 
@@ -71,7 +76,12 @@ class WindowedTokenizer(ABC):
     def _inner_vectors(self, piece: Floats) -> Floats:
         hop, stride = self.clock.hop, self.clock.stride
         whole = np.pad(piece, (0, -len(piece) % stride), "edge")
-        vectors = self._run(np.lib.stride_tricks.sliding_window_view(whole, 2 * stride)[::stride])
+        windows = np.lib.stride_tricks.sliding_window_view(whole, 2 * stride)[::stride]
+        # A window that is half padding hears nothing that its neighbour does not, so the neighbour stands in for it.
+        bare_start = int(not np.ptp(piece[:stride]))
+        bare_end = int(not np.ptp(piece[-stride:]) and len(windows) - bare_start > 1)
+        run = self._run(windows[bare_start : len(windows) - bare_end])
+        vectors = np.concatenate([_swapped(run[:bare_start]), run, _swapped(run[len(run) - bare_end :])])
         half = stride // hop
         rising = ((np.arange(half, dtype=np.float32) + 0.5) / half)[:, None]
         mixed = (vectors[:-1, half:] * (1 - rising) + vectors[1:, :half] * rising).reshape(-1, vectors.shape[2])

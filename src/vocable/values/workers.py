@@ -100,9 +100,10 @@ def _connect(address: str) -> None:
 
 
 @contextmanager
-def workers(ray_address: str | None = None, gpu: bool = False) -> Iterator[Workers]:
+def workers(ray_address: str | None = None, gpu: bool = False, spare: int = 0) -> Iterator[Workers]:
+    """`spare` more threads than cores suit jobs that mostly wait for others."""
     if ray_address is None:
-        count = min(core_count(), _GPU_STREAMS) if gpu else core_count()
+        count = min(core_count(), _GPU_STREAMS) if gpu else core_count() + spare
         with ThreadPoolExecutor(count) as threads:
             yield Workers(threads, count)
         return

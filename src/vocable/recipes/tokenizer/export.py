@@ -69,6 +69,12 @@ def _rms_norm(x: Any, shape: Any, weight: Any, eps: float) -> Any:
     return op.Mul(op.Div(x, op.Sqrt(op.Add(power, op.Constant(value_float=eps)))), weight)
 
 
+def _softplus(x: Any) -> Any:
+    """ONNX Runtime's own takes one number at a time."""
+    op: Any = opset20
+    return op.Add(op.Relu(x), op.Log(op.Add(op.Exp(op.Neg(op.Abs(x))), op.Constant(value_float=1.0))))
+
+
 def _graph(module: nn.Module, name: str, example: Tensor) -> onnx.ModelProto:
     free = dict.fromkeys(range(example.dim() - 1), torch.export.Dim.DYNAMIC)
     program = torch.onnx.export(
@@ -77,7 +83,7 @@ def _graph(module: nn.Module, name: str, example: Tensor) -> onnx.ModelProto:
         input_names=[name],
         dynamic_shapes=[free],
         opset_version=opset20.version,
-        custom_translation_table={torch.ops.aten.rms_norm.default: _rms_norm},
+        custom_translation_table={torch.ops.aten.rms_norm.default: _rms_norm, torch.ops.aten.softplus.default: _softplus},
         verbose=False,
     )
     assert program is not None
