@@ -71,6 +71,13 @@ def test_the_papers_preset_has_the_published_size():
     torch.testing.assert_close(encoder(torch.randn(1, 20, 96)).norm(dim=-1), torch.ones(1, 20))
 
 
+@pytest.mark.parametrize("hops", [1, 2, 7, 64])
+def test_overlapping_mels_equal_those_of_each_window(hops):
+    mels, samples = mel.LogMel(80), torch.from_numpy(TALK[8000:])[: 4 * hops * mel.HOP]
+    windows = samples.unfold(0, 2 * hops * mel.HOP, hops * mel.HOP)
+    torch.testing.assert_close(mels.overlapping(samples.view(4, -1)), mels(windows), atol=1e-4, rtol=0)
+
+
 def test_mels_by_products_equal_mels_by_fft():
     frames = torch.from_numpy(TALK[:40_000]).reshape(-1, mel.WINDOW)
     mels = mel.LogMel(80)

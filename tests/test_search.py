@@ -142,3 +142,14 @@ def test_average_precision_counts_each_occurrence_once():
     verdicts = judge([("a", 1.5), ("a", 1.6), ("c", 1.5), ("b", 1.2)], occurrences)
     assert verdicts == [True, False, False, True]
     assert average_precision(verdicts, 3) == pytest.approx((1 + 2 / 4) / 3)
+
+
+@pytest.mark.parametrize("samples", [300, 10_240, 10_241, 25_000])
+def test_a_recordings_ends_need_no_window_of_their_own(samples):
+    tokenizer, clip = vocable.load_tokenizer(), TALK[8000 : 8000 + samples]
+    padded = np.pad(clip, tokenizer.clock.context, "edge")
+    faint = np.random.default_rng(0).normal(0, 1e-9, len(padded)).astype(np.float32)
+    faint[[0, -1]] = 1e-7  # Now the padding is no longer seen as such.
+    skipping, full = tokenizer._inner_vectors(padded), tokenizer._inner_vectors(padded + faint)
+    assert skipping.shape == full.shape == (-(-samples // 320), 64)
+    assert (skipping * full).sum(axis=1).mean() > (0.9 if samples > 300 else 0.5)

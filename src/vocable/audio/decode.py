@@ -62,7 +62,7 @@ def _open(path: Path) -> Iterator[InputContainer]:
             raise UnreadableAudio(path, "is empty")
         # FFmpeg gets an open file and no protocol, so no name or playlist can lead it anywhere else.
         options = {"protocol_whitelist": "none", "ignore_length": str(int(wav_surplus(path) > 0))}
-        with open(path, "rb") as file, av.open(file, "r", options=options) as container:
+        with open(path, "rb") as file, av.open(file, "r", options=options, buffer_size=1 << 18) as container:
             if not container.streams.audio:
                 raise UnreadableAudio(path, "holds no sound")
             yield container

@@ -1,5 +1,6 @@
 """The wav2tok 2.0 tokenizer: log-mels, a bidirectional Mamba-2 encoder, and a cosine codebook."""
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -49,6 +50,11 @@ class TokenizerConfig(CodeConfig):
     def hop(self) -> int:
         """Samples between output frames."""
         return mel.HOP * self.stack // self.split
+
+    @property
+    def grain(self) -> int:
+        """The fewest samples that are whole mel frames, and twice which are whole steps."""
+        return mel.HOP * math.lcm(self.stack, 2) // 2
 
     @property
     def clock(self) -> Clock:
@@ -108,6 +114,10 @@ class SearchTokenizer(Quantising):
     def forward(self, waveforms: Tensor) -> Tensor:
         """[clip, sample] -> [clip, frame, dimension]"""
         return self.encoder(self.mels(waveforms))
+
+    def overlapping(self, halves: Tensor) -> Tensor:
+        """[half, grain, sample] -> [window, frame, dimension], for each two neighbouring halves"""
+        return self.encoder(self.mels.overlapping(halves.flatten(1)))
 
     @torch.no_grad()
     def start_from(self, other: "SearchTokenizer") -> None:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from vocable.models.folders import load_model
 from vocable.models.tokenizer import SearchTokenizer, TokenizerConfig
-from vocable.nn import mel
 from vocable.runtime.opening import EXPORTED
 from vocable.runtime.tokenizer import WindowedTokenizer, read_calibration, spread_books
 from vocable.values.protocols import Calibration
@@ -23,7 +22,7 @@ class TorchTokenizer(WindowedTokenizer):
     def __init__(self, model: SearchTokenizer, calibration: Calibration | None = None) -> None:
         self._model, self._device = model, model.codebook.sums.device
         self.clock, self.codebooks, self.calibration = model.config.clock, spread_books(model.books()), calibration
-        self._step = model.config.stack * mel.HOP
+        self._grain = model.config.grain
         if self._device.type != "cpu":
             self.piece_strides = 256
 
@@ -32,8 +31,8 @@ class TorchTokenizer(WindowedTokenizer):
         return cls(load_encoder(folder).to(device), read_calibration(folder))
 
     @torch.inference_mode()
-    def _vectors(self, steps: Floats) -> Floats:
-        return self._model(torch.tensor(steps, device=self._device).flatten(1)).cpu().numpy()
+    def _vectors(self, halves: Floats) -> Floats:
+        return self._model.overlapping(torch.tensor(halves, device=self._device)).cpu().numpy()
 
     @torch.inference_mode()
     def _codes(self, vectors: Floats) -> NDArray[np.int64]:

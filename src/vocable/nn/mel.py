@@ -41,6 +41,14 @@ def compress(power: Tensor) -> Tensor:
     return torch.log(power / peak + _FLOOR) * (-4 / math.log(_FLOOR)) + 2
 
 
+def _frames(waveforms: Tensor) -> Tensor:
+    """[clip, sample] -> [clip, sample / HOP, WINDOW]"""
+    # The first difference removes DC exactly, and flattens the tilt of speech.
+    lifted = F.pad(waveforms[:, 1:] - waveforms[:, :-1], (OVERHANG + 1, 2 * HOP - OVERHANG))
+    hops = lifted.unflatten(1, (-1, HOP))
+    return torch.cat([hops[:, :-2], hops[:, 1:-1], hops[:, 2:, : WINDOW - 2 * HOP]], dim=2)
+
+
 class LogMel(nn.Module):
     filters: Tensor
     window: Tensor
@@ -55,13 +63,18 @@ class LogMel(nn.Module):
 
     def forward(self, waveforms: Tensor) -> Tensor:
         """[clip, sample] -> [clip, sample / HOP, band]"""
-        # The first difference removes DC exactly, and flattens the tilt of speech.
-        lifted = F.pad(waveforms[:, 1:] - waveforms[:, :-1], (OVERHANG + 1, 2 * HOP - OVERHANG))
-        hops = lifted.unflatten(1, (-1, HOP))
-        frames = torch.cat([hops[:, :-2], hops[:, 1:-1], hops[:, 2:, : WINDOW - 2 * HOP]], dim=2)
-        return compress(
-            self._by_products(frames) if torch.compiler.is_exporting() else power_spectrum(frames) @ self.filters
-        )
+        return compress(self._power(_frames(waveforms)))
+
+    def overlapping(self, halves: Tensor) -> Tensor:
+        """[half, sample] -> what `forward` gives for each two neighbours, in little over half of the work"""
+        frames, place = _frames(halves.flatten()[None]).view(halves.shape[0], -1, WINDOW), torch.arange(WINDOW)
+        # A window's first and last frames hang over its ends, where they hear nothing.
+        heard = torch.stack([place > OVERHANG, place < WINDOW - OVERHANG]).to(frames)
+        inner, outer = self._power(frames), self._power(torch.cat([frames[:, :1], frames[:, -1:]], dim=1) * heard)
+        return compress(torch.cat([outer[:-1, :1], inner[:-1, 1:], inner[1:, :-1], outer[1:, 1:]], dim=1))
+
+    def _power(self, frames: Tensor) -> Tensor:
+        return self._by_products(frames) if torch.compiler.is_exporting() else power_spectrum(frames) @ self.filters
 
     def _by_products(self, frames: Tensor) -> Tensor:
         """ONNX Runtime multiplies matrices far faster than it runs an FFT. One butterfly halves the products."""

@@ -16,6 +16,7 @@ from vocable.values.protocols import Calibration, Clock
 from vocable.values.signals import Floats, Latents, Tokens
 
 onnxruntime.disable_telemetry_events()
+_CACHED_FRAMES = 128  # Their distances to every code stay in the processor's cache.
 
 
 def open_session(path: Path) -> onnxruntime.InferenceSession:
@@ -43,6 +44,11 @@ def spread_books(books: Mapping[str, Floats]) -> list[Floats]:
     ]
 
 
+def _filled(samples: Floats, unit: int) -> Floats:
+    """With the last sample repeated, up to a multiple of `unit`."""
+    return np.concatenate([samples, samples[-1:].repeat(-len(samples) % unit)])
+
+
 def _swapped(windows: Floats) -> Floats:
     """[window, frame, dimension], with the halves of each changed over"""
     return np.roll(windows, windows.shape[1] // 2, axis=1)
@@ -55,32 +61,28 @@ class WindowedTokenizer(ABC):
     codebooks: list[Floats]
     calibration: Calibration | None
     piece_strides = 24
-    _step: int  # samples in a step of the encoder
+    _grain: int  # Half of a window is a multiple of so many samples.
 
     @abstractmethod
-    def _vectors(self, steps: Floats) -> Floats:
-        """[window, step, sample] -> [window, frame, dimension]"""
+    def _vectors(self, halves: Floats) -> Floats:
+        """[half of a window, grain, sample] -> [window, frame, dimension]"""
 
     @abstractmethod
     def _codes(self, vectors: Floats) -> NDArray[np.int64]:
         """[frame, dimension] -> [frame, book]"""
 
-    def _run(self, windows: Floats) -> Floats:
-        """[window, sample] -> [window, frame, dimension]"""
-        surplus = -windows.shape[1] % self._step
-        steps = (np.pad(windows, ((0, 0), (0, surplus)), "edge") if surplus else windows).reshape(
-            len(windows), -1, self._step
-        )
-        return self._vectors(np.ascontiguousarray(steps))
+    def _run(self, samples: Floats, halves: int) -> Floats:
+        """[sample] -> [window, frame, dimension], where each two neighbouring `halves` make a window"""
+        return self._vectors(np.ascontiguousarray(samples).reshape(halves, -1, self._grain))
 
     def _inner_vectors(self, piece: Floats) -> Floats:
         hop, stride = self.clock.hop, self.clock.stride
-        whole = np.pad(piece, (0, -len(piece) % stride), "edge")
-        windows = np.lib.stride_tricks.sliding_window_view(whole, 2 * stride)[::stride]
+        whole = _filled(piece, stride)
         # A window that is half padding hears nothing that its neighbour does not, so the neighbour stands in for it.
         bare_start = int(not np.ptp(piece[:stride]))
-        bare_end = int(not np.ptp(piece[-stride:]) and len(windows) - bare_start > 1)
-        run = self._run(windows[bare_start : len(windows) - bare_end])
+        bare_end = int(not np.ptp(piece[-stride:]) and len(whole) // stride - bare_start > 2)
+        heard = whole[bare_start * stride : len(whole) - bare_end * stride]
+        run = self._run(heard, len(heard) // stride)
         vectors = np.concatenate([_swapped(run[:bare_start]), run, _swapped(run[len(run) - bare_end :])])
         half = stride // hop
         rising = ((np.arange(half, dtype=np.float32) + 0.5) / half)[:, None]
@@ -95,7 +97,8 @@ class WindowedTokenizer(ABC):
         clock = self.clock
         if len(clip) > 2 * clock.stride:
             return Latents(self._inner_vectors(np.pad(clip, clock.context, "edge")), clock.frame_rate)
-        return Latents(self._run(clip[None])[0, : max(round(len(clip) / clock.hop), 1)], clock.frame_rate)
+        [vectors] = self._run(_filled(clip, 2 * self._grain), 2)
+        return Latents(vectors[: max(round(len(clip) / clock.hop), 1)], clock.frame_rate)
 
 
 class OnnxTokenizer(WindowedTokenizer):
@@ -109,16 +112,23 @@ class OnnxTokenizer(WindowedTokenizer):
         except Exception as error:  # ONNX Runtime's and safetensors' errors share no other base.
             raise VocableError(f"the model in {folder} is damaged, or is not a search tokenizer") from error
         self.calibration = read_calibration(folder)
-        self._step = self._encoder.get_inputs()[0].shape[-1]
+        [given] = self._encoder.get_inputs()
+        # An index's copy of its model may take whole windows, as [window, step, sample].
+        self._step = given.shape[-1] if given.name == "steps" else None
+        self._grain = self._step // 2 if self._step else given.shape[-1]
 
     @cached_property
     def _quantizer(self) -> onnxruntime.InferenceSession:
         return open_session(self._folder / QUANTIZER)
 
-    def _vectors(self, steps: Floats) -> Floats:
-        vectors: Floats = self._encoder.run(None, {"steps": steps})[0]
+    def _vectors(self, halves: Floats) -> Floats:
+        if self._step:
+            inputs = {"steps": np.hstack([halves[:-1], halves[1:]]).reshape(len(halves) - 1, -1, self._step)}
+        else:
+            inputs = {"halves": halves}
+        vectors: Floats = self._encoder.run(None, inputs)[0]
         return vectors
 
     def _codes(self, vectors: Floats) -> NDArray[np.int64]:
-        codes: NDArray[np.int64] = self._quantizer.run(None, {"vectors": vectors})[0]
-        return codes
+        parts = np.array_split(vectors, len(vectors) // _CACHED_FRAMES + 1)
+        return np.concatenate([self._quantizer.run(None, {"vectors": part})[0] for part in parts])

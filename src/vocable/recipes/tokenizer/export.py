@@ -19,36 +19,33 @@ from torch import Tensor, nn
 
 from vocable.models.folders import save_model
 from vocable.models.tokenizer import SearchTokenizer
-from vocable.nn import mel
 from vocable.runtime.opening import EXPORTED
 from vocable.values.model_folders import ENCODER, MODEL, QUANTIZER, TABLES
 from vocable.values.protocols import Calibration
 from vocable.values.signals import Floats
 
 
-class _Steps(nn.Module):
-    """Takes [clip, step, sample in step], so that every length in the graph is a whole number of steps."""
-
+class _Halves(nn.Module):
     def __init__(self, model: SearchTokenizer) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, steps: Tensor) -> Tensor:
-        return self.model(steps.flatten(1))
+    def forward(self, halves: Tensor) -> Tensor:
+        return self.model.overlapping(halves)
 
 
-class _Codes(_Steps):
+class _Codes(_Halves):
     def forward(self, vectors: Tensor) -> Tensor:
         return self.model.quantize(vectors)
 
 
 class _Examples(quantization.CalibrationDataReader):
-    def __init__(self, steps: Floats) -> None:
-        self._batches = iter(np.array_split(steps, max(len(steps) // 8, 1)))
+    def __init__(self, halves: Floats) -> None:
+        self._batches = iter(np.array_split(halves, max(len(halves) // 16, 1)))
 
     def get_next(self) -> dict[str, Floats] | None:
         batch = next(self._batches, None)
-        return None if batch is None else {"steps": batch}
+        return None if batch is None else {"halves": batch}
 
 
 @contextmanager
@@ -83,7 +80,10 @@ def _graph(module: nn.Module, name: str, example: Tensor) -> onnx.ModelProto:
         input_names=[name],
         dynamic_shapes=[free],
         opset_version=opset20.version,
-        custom_translation_table={torch.ops.aten.rms_norm.default: _rms_norm, torch.ops.aten.softplus.default: _softplus},
+        custom_translation_table={
+            torch.ops.aten.rms_norm.default: _rms_norm,
+            torch.ops.aten.softplus.default: _softplus,
+        },
         verbose=False,
     )
     assert program is not None
@@ -119,13 +119,14 @@ def _to_int8(model: onnx.ModelProto, examples: Floats, target: Path) -> None:
 def export(model: SearchTokenizer, folder: Path, examples: Sequence[Floats] | None = None) -> None:
     """Write a model folder. With `examples`, windows of speech that set the scales, the encoder is int8."""
     folder.mkdir(parents=True, exist_ok=True)
-    config, step = model.config, model.config.stack * mel.HOP
+    config = model.config
+    shape = config.clock.stride // config.grain, config.grain
     with _quiet():
-        encoder = _graph(_Steps(model), "steps", torch.randn(3, config.window // config.stack, step))
+        encoder = _graph(_Halves(model), "halves", torch.randn(4, *shape))
         if examples is None:
             onnx.save(encoder, folder / ENCODER)
         else:
-            _to_int8(encoder, np.stack(examples).reshape(len(examples), -1, step), folder / ENCODER)
+            _to_int8(encoder, np.stack(examples).reshape(-1, *shape), folder / ENCODER)
         onnx.save(_graph(_Codes(model), "vectors", torch.randn(7, config.dimension)), folder / QUANTIZER)
     save_model(folder, EXPORTED, config, model, clock=asdict(config.clock))
     (folder / TABLES).write_bytes(safetensors.numpy.save(model.books()))
