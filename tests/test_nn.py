@@ -15,7 +15,7 @@ from vocable.models.tokenizer import Encoder
 from vocable.nn import mel
 from vocable.nn.losses import aligned_prediction, blank_free_ctc, frame_contrast
 from vocable.nn.mamba import Mamba2, MixerConfig
-from vocable.nn.quantizers import CosineCodebook, ProductQuantizer
+from vocable.nn.quantizers import CosineCodebook, ProductQuantizer, nearest
 from vocable.nn.transformer import Attention, Dropout, TransformerConfig
 from vocable.nn.warping import counterparts, warp_path
 from vocable.recipes.settings import find_recipe, read_settings
@@ -149,6 +149,13 @@ def test_the_codebook_follows_moving_averages_and_revives_dead_codes():
     torch.testing.assert_close(
         codebook.codes, torch.stack([F.normalize(7 * axes[0] + 6 * tilted, dim=0), axes[1], tilted])
     )
+
+
+@pytest.mark.parametrize("width", [1, 4, 8, 20])
+def test_nearest_equals_the_least_distance(width):
+    points, centres = torch.randn(3, 50, width), torch.randn(64, width)
+    distances = (points[..., None, :] - centres).square().sum(-1)
+    assert torch.equal(nearest(points, centres), distances.argmin(-1))
 
 
 def test_product_codes_rebuild_their_vectors():

@@ -20,7 +20,8 @@ def closeness(similarities: Floats) -> np.ndarray:
 
 def traits(query: Floats, centres: Floats) -> tuple[float, float]:
     """What makes a query easy to match by accident: being short, and being made of common sounds."""
-    cosines = query @ centres.T / np.linalg.norm(centres, axis=1)
+    # Not by BLAS, whose threads would go on spinning beside the scan.
+    cosines = np.einsum("fd,cd->fc", query, centres) / np.linalg.norm(centres, axis=1)
     return min(len(query), _LONGEST_FRAMES) ** 0.5, float(cosines.max(axis=1).mean())
 
 

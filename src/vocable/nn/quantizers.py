@@ -49,10 +49,11 @@ def best_of(scores: Tensor) -> Tensor:
 
 def nearest(points: Tensor, centres: Tensor) -> Tensor:
     """[..., point, dimension], [..., centre, dimension] -> [..., point], by Euclidean distance."""
-    if points.is_cpu and centres.shape[1:] == (_NARROW,) and not torch.compiler.is_exporting():
+    if points.is_cpu and centres.dim() == 2 and centres.shape[1] <= _NARROW and not torch.compiler.is_exporting():
         chosen = np.empty(points.shape[:-1], np.int64)
-        rows, columns = points.detach().numpy().reshape(-1, _NARROW), centres.detach().numpy().T
-        _nearest_narrow(np.ascontiguousarray(rows), np.ascontiguousarray(columns), chosen.reshape(-1))
+        rows, columns = (F.pad(x.detach(), (0, _NARROW - x.shape[-1])).numpy() for x in (points, centres))
+        rows = np.ascontiguousarray(rows.reshape(-1, _NARROW))
+        _nearest_narrow(rows, np.ascontiguousarray(columns.T), chosen.reshape(-1))
         return torch.from_numpy(chosen)
     # The centres' offsets go through the product, which spares a pass over its result.
     offsets = centres.square().sum(-1, keepdim=True) / -2

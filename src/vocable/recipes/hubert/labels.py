@@ -35,9 +35,9 @@ def _clustered(clips: Sequence[Clip], source: Representation, labels: Labels) ->
         frames = source(clip.waveform(first, count)[None])[0]
         return F.layer_norm(frames.T, frames.shape[:1]).T if labels.standardise else frames
 
-    random, wanted, parts = np.random.default_rng(0), min(labels.clusters * _FRAMES_FOR_EACH_CLUSTER, _MOST_FRAMES), []
-    lengths = np.array([clip.frames for clip in clips])
-    gap = min(max(lengths.sum() // wanted, 3), FRAME_RATE)  # A large corpus gives few frames from many windows.
+    random, lengths, parts = np.random.default_rng(0), np.array([clip.frames for clip in clips]), []
+    wanted = min(labels.clusters * _FRAMES_FOR_EACH_CLUSTER, _MOST_FRAMES, int(lengths.sum()))
+    gap = min(lengths.sum() // wanted, FRAME_RATE)  # A large corpus gives few frames from many windows.
     for number in random.choice(len(clips), min(wanted, 100 * len(clips)), p=lengths / lengths.sum()):
         count = min(clips[number].frames, WINDOW // HOP)
         frames = frames_of(clips[number], int(random.integers(clips[number].frames - count + 1)), count)
