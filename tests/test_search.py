@@ -144,12 +144,25 @@ def test_average_precision_counts_each_occurrence_once():
     assert average_precision(verdicts, 3) == pytest.approx((1 + 2 / 4) / 3)
 
 
-@pytest.mark.parametrize("samples", [300, 10_240, 10_241, 25_000])
-def test_a_recordings_ends_need_no_window_of_their_own(samples):
-    tokenizer, clip = vocable.load_tokenizer(), TALK[8000 : 8000 + samples]
+def with_and_without_skipping(clip, monkeypatch):
+    tokenizer = vocable.load_tokenizer()
     padded = np.pad(clip, tokenizer.clock.context, "edge")
-    faint = np.random.default_rng(0).normal(0, 1e-9, len(padded)).astype(np.float32)
-    faint[[0, -1]] = 1e-7  # Now the padding is no longer seen as such.
-    skipping, full = tokenizer._inner_vectors(padded), tokenizer._inner_vectors(padded + faint)
-    assert skipping.shape == full.shape == (-(-samples // 320), 64)
-    assert (skipping * full).sum(axis=1).mean() > (0.9 if samples > 300 else 0.5)
+    skipping = tokenizer._inner_vectors(padded)
+    monkeypatch.setattr("vocable.runtime.tokenizer._opens_quietly", lambda *_: False)
+    full = tokenizer._inner_vectors(padded)
+    assert skipping.shape == full.shape == (-(-len(clip) // 320), 64)
+    return skipping, full
+
+
+@pytest.mark.parametrize("samples", [300, 10_240, 10_241, 18_000, 25_000])
+def test_a_recording_cut_in_mid_speech_keeps_the_windows_at_its_ends(samples, monkeypatch):
+    skipping, full = with_and_without_skipping(TALK[8000 : 8000 + samples], monkeypatch)
+    assert (skipping * full).sum(axis=1).min() > 0.9  # 0.7 without them
+
+
+def test_quiet_ends_need_no_window_of_their_own(monkeypatch):
+    hush = np.random.default_rng(0).normal(0, 1e-3, 8000).astype(np.float32)
+    skipping, full = with_and_without_skipping(np.concatenate([hush, TALK[8000:38_000], hush]), monkeypatch)
+    assert (skipping[0] != full[0]).any()
+    assert (skipping[-1] != full[-1]).any()
+    assert (skipping * full).sum(axis=1)[25:-25].min() > 0.98

@@ -17,6 +17,7 @@ from vocable.values.signals import Floats, Latents, Tokens
 
 onnxruntime.disable_telemetry_events()
 _CACHED_FRAMES = 128  # Their distances to every code stay in the processor's cache.
+_QUIET = 0.03  # of a window's energy. More than that costs accuracy in short, tightly cut files.
 
 
 def open_session(path: Path) -> onnxruntime.InferenceSession:
@@ -49,6 +50,15 @@ def _filled(samples: Floats, unit: int) -> Floats:
     return np.concatenate([samples, samples[-1:].repeat(-len(samples) % unit)])
 
 
+def _opens_quietly(samples: Floats, stride: int) -> bool:
+    """Whether [sample] begins with a stride of padding, and with little sound where a window over that would count."""
+    if np.ptp(samples[:stride]):
+        return False
+    window = samples[stride : 3 * stride]
+    power = np.square(window - window.mean())
+    return bool((power[:stride] * np.arange(stride, 0, -1, dtype=np.float32)).sum() <= _QUIET * stride * power.sum())
+
+
 def _swapped(windows: Floats) -> Floats:
     """[window, frame, dimension], with the halves of each changed over"""
     return np.roll(windows, windows.shape[1] // 2, axis=1)
@@ -78,9 +88,9 @@ class WindowedTokenizer(ABC):
     def _inner_vectors(self, piece: Floats) -> Floats:
         hop, stride = self.clock.hop, self.clock.stride
         whole = _filled(piece, stride)
-        # A window that is half padding hears nothing that its neighbour does not, so the neighbour stands in for it.
-        bare_start = int(not np.ptp(piece[:stride]))
-        bare_end = int(not np.ptp(piece[-stride:]) and len(whole) // stride - bare_start > 2)
+        # Where a recording opens or closes quietly, the window that is half padding adds nothing to its neighbour.
+        bare_start = int(_opens_quietly(whole, stride))
+        bare_end = int(len(whole) // stride - bare_start > 2 and _opens_quietly(whole[::-1], stride))
         heard = whole[bare_start * stride : len(whole) - bare_end * stride]
         run = self._run(heard, len(heard) // stride)
         vectors = np.concatenate([_swapped(run[:bare_start]), run, _swapped(run[len(run) - bare_end :])])
