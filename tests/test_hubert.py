@@ -108,7 +108,7 @@ def test_hidden_frames_cannot_be_seen():
 @pytest.mark.parametrize("codec", ["codec", None])
 def test_pretraining_learns_to_guess_hidden_labels(data, tmp_path, codec):
     recipe = replace(read_settings(HubertRecipe, DATA / "tiny-hubert.toml"), codec=codec)
-    corpus, first = prepare(recipe, data, data / "cache", CPU).corpus, replace(recipe.rounds[0], schedule=Schedule(120))
+    corpus, first = prepare(recipe, data, data / "cache", CPU).corpus, replace(recipe.rounds[0], schedule=Schedule(300))
     labels = label_corpus(corpus, first.labels, data, data / "cache", "cpu")
     assert [len(own) for own in labels] == [len(samples_of(file.stem)) // 320 for file in PROMPTS]
     torch.manual_seed(0)

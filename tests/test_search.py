@@ -144,6 +144,12 @@ def test_average_precision_counts_each_occurrence_once():
     assert average_precision(verdicts, 3) == pytest.approx((1 + 2 / 4) / 3)
 
 
+@pytest.mark.parametrize("samples", [0, 8000, 20_480])
+def test_a_piece_that_is_all_context_is_refused(samples):
+    with pytest.raises(vocable.VocableError, match="only context"):
+        vocable.load_tokenizer().encode(TALK[:samples])
+
+
 def with_and_without_skipping(clip, monkeypatch):
     tokenizer = vocable.load_tokenizer()
     padded = np.pad(clip, tokenizer.clock.context, "edge")

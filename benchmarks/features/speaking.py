@@ -65,12 +65,12 @@ def in_int8() -> tuple[float, float]:
 
 
 @torch.inference_mode()
-def plain_loop() -> float:
+def plain_loop(precision: str) -> float:
     """Seconds for a second of speech, with transformers' Llama and both streams of guidance in a batch."""
     import transformers
 
     network = _published()
-    sizes, dtype = network.config.backbone, torch.bfloat16  # Reading the weights takes the time, on any processor.
+    sizes, dtype = network.config.backbone, getattr(torch, precision)
     config = transformers.LlamaConfig(
         vocab_size=network.config.symbols,
         hidden_size=sizes.width,
@@ -91,7 +91,8 @@ def plain_loop() -> float:
 
 
 def synthesis(bench: Bench) -> Iterator[Row]:
-    second, peer = called(f"{__name__}.plain_loop")[1], "SLED in a plain loop"
+    second = min(called(f"{__name__}.plain_loop", precision)[1] for precision in ("bfloat16", "float32"))
+    peer = "SLED in a plain loop"
 
     def row(what: str, function: str, *arguments: object) -> Row:
         whole, (seconds, made) = called(f"{__name__}.{function}", *arguments)

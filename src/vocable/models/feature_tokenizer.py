@@ -93,6 +93,7 @@ class FeatureTokenizer:
             return self._model.head(torch.cat(features, dim=1))
 
     def encode(self, piece: Floats) -> Tokens:
+        self.clock.check_piece(piece)
         context = self.clock.context // HOP
         codes = self._model.quantize(self._vectors(piece)[context:-context])
         return Tokens(codes.cpu().numpy(), self.clock.frame_rate)

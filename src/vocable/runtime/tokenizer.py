@@ -101,6 +101,7 @@ class WindowedTokenizer(ABC):
         return (mixed / np.linalg.norm(mixed, axis=1, keepdims=True).clip(min=1e-6)).astype(np.float32)
 
     def encode(self, piece: Floats) -> Tokens:
+        self.clock.check_piece(piece)
         return Tokens(self._codes(self._inner_vectors(piece)), self.clock.frame_rate)
 
     def embed(self, clip: Floats) -> Latents:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from vocable.values.errors import VocableError
 from vocable.values.signals import Floats, Latents, Tokens
 
 
@@ -19,6 +20,13 @@ class Clock:
     @property
     def frame_rate(self) -> float:
         return self.sample_rate / self.hop
+
+    def check_piece(self, piece: Floats) -> None:
+        if len(piece) <= 2 * self.context:
+            raise VocableError(
+                f"{len(piece)} samples leave nothing to encode, as {self.context} at each end are only context:"
+                ' add those with np.pad(samples, clock.context, "edge")'
+            )
 
 
 @dataclass(frozen=True)
