@@ -18,11 +18,15 @@ def closeness(similarities: Floats) -> np.ndarray:
     return -np.log(_PERFECT - similarities.astype(np.float64))
 
 
+def token_cosines(query: Floats, centres: Floats) -> Floats:
+    """[frame, token]. Not by BLAS, whose threads would go on spinning beside the scan."""
+    cosines: Floats = np.einsum("fd,cd->fc", query, centres) / np.linalg.norm(centres, axis=1)
+    return cosines
+
+
 def traits(query: Floats, centres: Floats) -> tuple[float, float]:
     """What makes a query easy to match by accident: being short, and being made of common sounds."""
-    # Not by BLAS, whose threads would go on spinning beside the scan.
-    cosines = np.einsum("fd,cd->fc", query, centres) / np.linalg.norm(centres, axis=1)
-    return min(len(query), _LONGEST_FRAMES) ** 0.5, float(cosines.max(axis=1).mean())
+    return min(len(query), _LONGEST_FRAMES) ** 0.5, float(token_cosines(query, centres).max(axis=1).mean())
 
 
 @dataclass(frozen=True)

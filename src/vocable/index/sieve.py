@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from vocable.index.kernels import REACH
 from vocable.index.packing import TOKENS
 from vocable.index.scan import Tape, on_every_core
+from vocable.index.scores import token_cosines
 from vocable.index.sieve_kernel import CELL_FRAMES, LANES, WORST, sift
 from vocable.values.signals import Floats
 
@@ -33,7 +34,7 @@ class Pattern:
         # Of a long query, the part that changes most: a pause or a held vowel would match everywhere.
         sums = np.cumsum(np.pad(query, ((1, 0), (0, 0))), axis=0)
         end = length + int(np.linalg.norm(sums[length:] - sums[: len(sums) - length], axis=1).argmin())
-        costs = (1 - (centres / np.linalg.norm(centres, axis=1, keepdims=True)) @ query[end - length : end].T) ** 2
+        costs = (1 - token_cosines(query[end - length : end], centres).T) ** 2
         costs -= costs.min(axis=0)
         scale = WORST / (_SATURATION * float(costs.mean(axis=0).sum()) + 1e-6)
         table, penalties = np.zeros((2, TOKENS, LANES), np.uint8), np.zeros((2, LANES), np.uint8)

@@ -47,7 +47,7 @@ def spread_books(books: Mapping[str, Floats]) -> list[Floats]:
 
 def _filled(samples: Floats, unit: int) -> Floats:
     """With the last sample repeated, up to a multiple of `unit`."""
-    return np.concatenate([samples, samples[-1:].repeat(-len(samples) % unit)])
+    return np.pad(samples, (0, -len(samples) % unit), "edge")
 
 
 def _opens_quietly(samples: Floats, stride: int) -> bool:
